@@ -1,0 +1,42 @@
+package redistest
+
+import "context"
+
+// BeginMove moves a slot's keys to another primary but not yet the slot itself,
+// so that its owner answers ASK.
+func (c *Cluster) BeginMove(slot int, to *Server) {
+	c.t.Helper()
+	from := c.ownerSeenBy(to, slot)
+	c.setSlot(to, slot, "IMPORTING", from)
+	c.setSlot(from, slot, "MIGRATING", to)
+
+	const keysPerLook = 100
+	ctx := context.Background()
+	for {
+		keys, err := from.Client().ClusterGetKeysInSlot(ctx, slot, keysPerLook).Result()
+		from.must(err)
+		if len(keys) == 0 {
+			return
+		}
+		for _, key := range keys {
+			from.must(from.Client().Do(ctx, "MIGRATE", host, portOf(to.Addr), key, 0, patience.Milliseconds()).Err())
+		}
+	}
+}
+
+// FinishMove ends what BeginMove began, and waits until all nodes answer MOVED
+// with the new owner.
+func (c *Cluster) FinishMove(slot int, to *Server) {
+	c.t.Helper()
+	from := c.ownerSeenBy(to, slot)
+	c.setSlot(to, slot, "NODE", to)
+	c.setSlot(from, slot, "NODE", to)
+	c.awaitAll("all nodes to learn the slot's new owner", func(node *Server) bool {
+		return c.ownerSeenBy(node, slot) == to
+	})
+}
+
+func (c *Cluster) setSlot(on *Server, slot int, state string, peer *Server) {
+	c.t.Helper()
+	on.must(on.Client().Do(context.Background(), "CLUSTER", "SETSLOT", slot, state, c.members[peer].id).Err())
+}
