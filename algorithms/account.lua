@@ -1,0 +1,67 @@
+-- The twin of account.go. An account is one table: the fields below, and those
+-- of its algorithm.
+
+local ALLOWED, REFUSED, BUSY, TOO_COSTLY = 0, 1, 2, 3
+local PENDING_TIME = 30e6
+
+-- A value starts with this header if the key is banned or has pending attempts:
+-- a plus sign, the end of the ban, the pending units, and when they lapse.
+local HEADER, HEADER_SIZE, HEADER_MARK = '>Bddd', 25, 43
+
+local function decode_account(key, algorithm, value, in_list)
+  local a = { key = key, algorithm = algorithm, banned_until = 0, pending = 0, pending_until = 0 }
+  if #value >= HEADER_SIZE and string.byte(value) == HEADER_MARK then
+    local _, banned_until, pending, pending_until = unpack(HEADER, value)
+    if is_instant(banned_until + 1) and is_instant(pending + 1) and is_instant(pending_until + 1) then
+      a.banned_until, a.pending, a.pending_until = banned_until, pending, pending_until
+      value = sub(value, HEADER_SIZE + 1)
+    end
+  end
+  algorithm.decode(a, value, in_list)
+  return a
+end
+
+local function encode_account(a)
+  if a.banned_until == 0 and a.pending == 0 then
+    return a.algorithm.encode(a)
+  end
+  return pack(HEADER, HEADER_MARK, a.banned_until, a.pending, a.pending_until) .. a.algorithm.encode(a)
+end
+
+-- Returns the verdict, used, pending, wait and ban.
+local function look(a, limit, now, cost, patient)
+  local fits = cost <= limit.max_cost
+  local used, retry_at, turn_at = a.algorithm.look(a, limit, now, fits and cost or 0)
+  local pending = now < a.pending_until and a.pending or 0
+  local ban = limit.ban > 0 and a.banned_until > now and a.banned_until - now or 0
+  local settled = used - pending + cost
+
+  if not fits then
+    return TOO_COSTLY, used, pending, 0, ban
+  elseif ban > 0 then
+    return REFUSED, used, pending, math.max(ban, retry_at - now), ban
+  elseif retry_at > 0 then
+    return pending > 0 and settled <= limit.capacity and BUSY or REFUSED, used, pending, retry_at - now, 0
+  elseif patient and used + cost > limit.quota and settled <= limit.quota then
+    return BUSY, used, pending, 0, 0
+  end
+  return ALLOWED, used, pending, turn_at > now and turn_at - now or 0, 0
+end
+
+local function keep(a, limit, now, cost)
+  if limit.provisional then
+    a.pending = now < a.pending_until and math.max(0, a.pending - cost) or 0
+  end
+end
+
+local function restore(a, limit, now, cost, lease, age, ban)
+  if not a.algorithm.leased then
+    cost = math.min(cost, limit.capacity - a.algorithm.look(a, limit, now, 0))
+  end
+  if cost > 0 then
+    a.algorithm.charge(a, limit, now - age, cost, lease)
+  end
+  if ban > 0 then
+    a.banned_until = math.max(a.banned_until, now + ban)
+  end
+end

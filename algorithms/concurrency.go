@@ -1,0 +1,77 @@
+package algorithms
+
+// LeaseTime is how long a slot stays taken unless its holder renews it, and so
+// how long a dead node keeps its slots.
+const LeaseTime = 20 * Second
+
+// concurrency admits Events requests at once. Each holds a lease, named by a
+// ticket of the caller's choice, so that taking or freeing it twice is harmless.
+type concurrency struct {
+	leases          map[Ticket]Micros // when each lapses
+	soonest, latest Micros            // bounds on those times
+
+	// Slots that a shared store reported, held under leases unknown here.
+	foreign      int64
+	foreignUntil Micros
+}
+
+func (c *concurrency) foreignAt(now Micros) int64 {
+	if now >= c.foreignUntil {
+		return 0
+	}
+	return c.foreign
+}
+
+func (c *concurrency) look(l *Limit, now Micros, _ int64) view {
+	v := view{used: int64(len(c.leases)) + c.foreignAt(now)}
+	if now >= c.soonest {
+		for _, lapse := range c.leases {
+			if lapse <= now {
+				v.used--
+			}
+		}
+	}
+	if v.used >= l.Events {
+		v.retryAt = now + Second // nobody knows when a request will end
+	}
+	return v
+}
+
+func (c *concurrency) charge(_ *Limit, now Micros, cost int64, lease Ticket) Ticket {
+	lapse := now + LeaseTime
+	c.latest = max(c.latest, lapse)
+	if lease == 0 {
+		c.foreign, c.foreignUntil = c.foreignAt(now)+cost, lapse
+		return 0
+	}
+	if now >= c.soonest {
+		c.dropLapsed(now)
+	}
+	if c.leases == nil {
+		c.leases = make(map[Ticket]Micros)
+	}
+	c.leases[lease], c.soonest = lapse, min(c.soonest, lapse)
+	return lease
+}
+
+func (c *concurrency) dropLapsed(now Micros) {
+	c.soonest = c.latest
+	for lease, lapse := range c.leases {
+		if lapse <= now {
+			delete(c.leases, lease)
+		} else {
+			c.soonest = min(c.soonest, lapse)
+		}
+	}
+}
+
+func (c *concurrency) refund(_ *Limit, _ Micros, _ int64, lease Ticket) { delete(c.leases, lease) }
+
+func (c *concurrency) shed(_ *Limit, _ Micros, units int64) { c.foreign = max(0, c.foreign-units) }
+
+func (c *concurrency) wholeAt(*Limit) Micros {
+	if len(c.leases) == 0 && c.foreign == 0 {
+		return 0
+	}
+	return c.latest
+}

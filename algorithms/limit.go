@@ -1,0 +1,85 @@
+package algorithms
+
+import "time"
+
+// The range in which Go and Lua, whose numbers are doubles, are both exact.
+const (
+	MaxEvents = 1_000_000_000
+	MinWindow = time.Millisecond
+	MaxWindow = 366 * 24 * time.Hour
+	// MaxRefill bounds the time that an empty token bucket takes to fill.
+	MaxRefill = 100 * MaxWindow
+)
+
+// Micros is a span, or an instant since the Unix epoch, in microseconds: the
+// resolution of Redis's clock.
+type Micros int64
+
+// Second is one second.
+const Second Micros = 1_000_000
+
+// MicrosOf rounds d up.
+func MicrosOf(d time.Duration) Micros { return Micros(ceilDiv(int64(d), int64(time.Microsecond))) }
+
+// Duration converts a span.
+func (m Micros) Duration() time.Duration { return time.Duration(m) * time.Microsecond }
+
+// Seconds rounds up, so that a client that waits that long has waited enough.
+func (m Micros) Seconds() int64 { return ceilDiv(int64(m), int64(Second)) }
+
+// A Limit is the rule that a key is held to. It does not change once in use.
+type Limit struct {
+	Algorithm *Algorithm
+	Events    int64
+	Window    Micros
+	// Burst is the size of a token bucket, and 0 otherwise.
+	Burst int64
+	// MaxWait is the longest that a leaky bucket holds a request.
+	MaxWait Micros
+	// Delays each admit one more unit beyond Events, after that wait.
+	Delays []Micros
+	// Ban is how long a key stays out once it was refused.
+	Ban Micros
+	// Provisional charges are pending until they are kept or refunded.
+	Provisional bool
+}
+
+// Quota is the limit that clients are told.
+func (l *Limit) Quota() int64 {
+	if l.Burst > 0 {
+		return l.Burst
+	}
+	return l.Events
+}
+
+// Period is the time in which a whole Quota comes back.
+func (l *Limit) Period() Micros {
+	return Micros(mulDivUp(l.Quota(), int64(l.Window), l.Events))
+}
+
+// Capacity is the most that can be in use at once, delayed units included.
+func (l *Limit) Capacity() int64 {
+	if l.Algorithm.Queues {
+		waiting, _ := mulDiv(int64(l.MaxWait), l.Events, int64(l.Window))
+		return waiting + 1
+	}
+	return l.Quota() + int64(len(l.Delays))
+}
+
+// Fits reports whether an unused key could pay cost.
+func (l *Limit) Fits(cost int64) bool { return l.Algorithm.Queues || cost <= l.Capacity() }
+
+// Remaining is what clients are told is left once used units are spent.
+func (l *Limit) Remaining(used int64) int64 { return max(0, min(l.Quota(), l.Capacity())-used) }
+
+// Delay is the wait of the request that brought a key's usage to used.
+func (l *Limit) Delay(used int64) Micros {
+	beyond := min(used-l.Events, int64(len(l.Delays)))
+	if beyond <= 0 {
+		return 0
+	}
+	return l.Delays[beyond-1]
+}
+
+// windowStart aligns an instant to the Unix epoch.
+func (l *Limit) windowStart(at Micros) Micros { return at - at%l.Window }

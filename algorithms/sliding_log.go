@@ -1,0 +1,103 @@
+package algorithms
+
+import (
+	"slices"
+	"sort"
+)
+
+// slidingLog remembers each charge for one window, so no window anywhere holds
+// more than Events. Running totals make every question a binary search.
+type slidingLog struct {
+	last    Micros
+	entries []logEntry // oldest first
+	before  uint32     // the running total before entries[0]
+}
+
+// Totals wrap around. Their differences are right, since a window holds less
+// than 2^32 units.
+type logEntry struct {
+	at    Micros
+	total uint32
+}
+
+func (g *slidingLog) totalBefore(i int) uint32 {
+	if i == 0 {
+		return g.before
+	}
+	return g.entries[i-1].total
+}
+
+func (g *slidingLog) firstAfter(instant Micros) int {
+	if len(g.entries) == 0 || g.entries[0].at > instant {
+		return 0
+	}
+	return sort.Search(len(g.entries), func(i int) bool { return g.entries[i].at > instant })
+}
+
+// reaching finds the entry at which those from first on add up to units.
+func (g *slidingLog) reaching(first int, units int64) int {
+	base, rest := g.totalBefore(first), g.entries[first:]
+	return first + sort.Search(len(rest), func(i int) bool { return int64(rest[i].total-base) >= units })
+}
+
+func (g *slidingLog) look(l *Limit, now Micros, cost int64) view {
+	first := g.firstAfter(max(now, g.last) - l.Window)
+	v := view{used: int64(g.totalBefore(len(g.entries)) - g.totalBefore(first))}
+	if excess := v.used + cost - l.Capacity(); excess > 0 {
+		v.retryAt = g.entries[g.reaching(first, excess)].at + l.Window
+	}
+	return v
+}
+
+func (g *slidingLog) charge(l *Limit, now Micros, cost int64, _ Ticket) Ticket {
+	g.last = max(now, g.last)
+	g.dropFirst(g.firstAfter(g.last - l.Window))
+	if n := len(g.entries); n == 0 || g.entries[n-1].at != g.last {
+		g.entries = append(g.entries, logEntry{at: g.last, total: g.totalBefore(n)})
+	}
+	g.entries[len(g.entries)-1].total += uint32(cost)
+	return Ticket(g.last)
+}
+
+func (g *slidingLog) dropFirst(n int) {
+	g.before = g.totalBefore(n)
+	g.entries = g.entries[n:]
+	if n > len(g.entries) {
+		g.entries = append([]logEntry(nil), g.entries...) // lets the array of a past burst go
+	}
+}
+
+func (g *slidingLog) refund(l *Limit, _ Micros, cost int64, ticket Ticket) {
+	at := Micros(ticket)
+	i := g.firstAfter(at - 1)
+	if at <= g.last-l.Window || i == len(g.entries) || g.entries[i].at != at {
+		return
+	}
+	units := min(uint32(cost), g.entries[i].total-g.totalBefore(i))
+	for later := i; later < len(g.entries); later++ {
+		g.entries[later].total -= units
+	}
+	if g.entries[i].total == g.totalBefore(i) {
+		g.entries = slices.Delete(g.entries, i, i+1)
+	}
+}
+
+// The newest units go, since a refund is the likely cause.
+func (g *slidingLog) shed(l *Limit, now Micros, units int64) {
+	first := g.firstAfter(max(now, g.last) - l.Window)
+	keep := int64(g.totalBefore(len(g.entries))-g.totalBefore(first)) - units
+	if keep <= 0 {
+		g.entries = nil
+		return
+	}
+	end := g.reaching(first, keep)
+	g.entries = g.entries[:end+1]
+	g.entries[end].total = g.totalBefore(first) + uint32(keep)
+}
+
+func (g *slidingLog) wholeAt(l *Limit) Micros {
+	if len(g.entries) == 0 {
+		return 0
+	}
+	return g.entries[len(g.entries)-1].at + l.Window
+}

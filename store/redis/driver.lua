@@ -1,0 +1,154 @@
+-- Runs a batch of requests, in order, at one instant. Each key is read once and
+-- written once. wire.go builds the arguments and reads the reply.
+--
+--   ARGV[1]  the time in microseconds, or empty for the server's
+--   ARGV[2]  the limits that the batch uses
+--   ARGV[3]  the requests: each an operation, a count and that many checks
+
+local TAKE, KNOCK, KEEP, REFUND, RESTORE, RESET = 0, 1, 3, 4, 5, 6
+local DRY, PATIENT = 1, 2
+local LIMIT, REQUEST, CHECK, RESULT = '>sddddddB', '>BH', '>HHBdddd', '>BBdddddd'
+local CHECK_SIZE, FAILED = 37, 255
+
+local now = tonumber(ARGV[1])
+if not now then
+  local time = redis.call('TIME')
+  now = time[1] * 1e6 + time[2]
+end
+
+local limits = {}
+do
+  local packed, position = ARGV[2], 1
+  while position <= #packed do
+    local name, events, window, quota, capacity, max_wait, ban, provisional, after = unpack(LIMIT, packed, position)
+    local algorithm = algorithm_named(name)
+    limits[#limits + 1] = {
+      algorithm = algorithm, events = events, window = window, quota = quota, capacity = capacity,
+      max_cost = algorithm.queues and HUGE or capacity, max_wait = max_wait, ban = ban, provisional = provisional == 1,
+    }
+    position = after
+  end
+end
+
+-- MGET answers nil for a key of any other type, so a stray one counts as unused
+-- and is replaced by the first write.
+local values = redis.call('MGET', spread(KEYS))
+local accounts = {}
+
+local function open(index, algorithm)
+  local value, in_list = values[index], false
+  if not value and algorithm.may_be_list then
+    value = redis.pcall('LINDEX', KEYS[index], '-1')
+    in_list = type(value) == 'string'
+    value = in_list and value
+  end
+  accounts[index] = decode_account(KEYS[index], algorithm, value or '', in_list)
+  return accounts[index]
+end
+
+local function forget(a)
+  local fresh = decode_account(a.key, a.algorithm, '')
+  for field in pairs(a) do
+    a[field] = nil
+  end
+  for field, value in pairs(fresh) do
+    a[field] = value
+  end
+  redis.call('DEL', a.key)
+end
+
+-- Notes a change, and returns the time until the quota is whole.
+local function changed(a, limit)
+  if a.algorithm.leased then
+    return 0
+  end
+  local whole_at = a.algorithm.whole_at(a, limit)
+  a.expires = whole_at > a.banned_until and whole_at or a.banned_until
+  if a.expires <= now then
+    forget(a)
+  end
+  return whole_at > now and whole_at - now or 0
+end
+
+local function settle(op, a, limit, cost, ticket, age, ban)
+  if op == RESET then
+    return forget(a)
+  elseif op == RESTORE then
+    restore(a, limit, now, cost, ticket, age, ban)
+  else
+    keep(a, limit, now, cost)
+    if op == REFUND then
+      a.algorithm.refund(a, limit, now, cost, ticket)
+    end
+  end
+  changed(a, limit)
+end
+
+local requests, reply, scratch = ARGV[3], {}, {}
+
+local function run(op, count, position)
+  local admitted = op == TAKE
+  for i = 0, count - 1 do
+    local key, limit, flags, cost, ticket, age, ban = unpack(CHECK, requests, position + i * CHECK_SIZE)
+    limit = limits[limit]
+    local a = accounts[key] or open(key, limit.algorithm)
+    if op >= KEEP then
+      settle(op, a, limit, cost, ticket, age, ban)
+    end
+    local c = scratch[i] or {}
+    scratch[i], c.account, c.limit, c.cost, c.ticket = c, a, limit, cost, ticket
+    c.verdict, c.used, c.pending, c.wait, c.ban = look(a, limit, now, cost, flags >= PATIENT)
+    if c.verdict ~= ALLOWED and flags % PATIENT ~= DRY then
+      admitted = false
+    end
+  end
+
+  for i = 0, count - 1 do
+    local c = scratch[i]
+    local a, limit = c.account, c.limit
+    if admitted and c.verdict == ALLOWED then
+      local ticket = a.algorithm.charge(a, limit, now, c.cost, c.ticket)
+      if limit.provisional then
+        c.pending = c.pending + c.cost
+        a.pending, a.pending_until = c.pending, now + PENDING_TIME
+      end
+      reply[#reply + 1] = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, limit), 0)
+    else
+      if op <= KNOCK and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 then
+        a.banned_until, c.ban, c.wait = now + limit.ban, limit.ban, math.max(c.wait, limit.ban)
+        changed(a, limit)
+      end
+      local reset = math.max(0, a.algorithm.whole_at(a, limit) - now)
+      reply[#reply + 1] = pack(RESULT, c.verdict, 0, 0, c.used, c.pending, c.wait, reset, c.ban)
+    end
+  end
+end
+
+do
+  local position = 1
+  while position <= #requests do
+    local op, count
+    op, count, position = unpack(REQUEST, requests, position)
+    local answered = #reply
+    -- One damaged key must not fail the requests that share its batch.
+    if not pcall(run, op, count, position) then
+      for i = 1, count do
+        reply[answered + i] = pack(RESULT, FAILED, 0, 0, 0, 0, 0, 0, 0)
+      end
+    end
+    position = position + count * CHECK_SIZE
+  end
+end
+
+for _, a in pairs(accounts) do
+  if a.expires then
+    local value = encode_account(a)
+    if a.algorithm.may_be_list and a.algorithm.save_list(a, value) then
+      redis.call('PEXPIREAT', a.key, expiry(a.expires))
+    else
+      redis.call('SET', a.key, value, 'PXAT', expiry(a.expires))
+    end
+  end
+end
+
+return table.concat(reply)
