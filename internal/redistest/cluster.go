@@ -189,6 +189,7 @@ func (c *Cluster) liveNodes() []*Server {
 
 func (s *Server) layout() []redis.ClusterSlot {
 	s.t.Helper()
+	//nolint:staticcheck // deprecated, but it is the view that go-redis routes by
 	layout, err := s.Client().ClusterSlots(context.Background()).Result()
 	s.must(err)
 	return layout
