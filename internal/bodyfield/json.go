@@ -44,7 +44,7 @@ func (s *search) inJSONText(text []byte, declared bool) error {
 }
 
 func (p fieldPath) mayBeNamedIn(text []byte) bool {
-	return bytes.Contains(text, []byte(`\`)) || strings.Contains(foldName(string(text)), p[0])
+	return bytes.Contains(text, []byte(`\u`)) || strings.Contains(foldName(string(text)), p[0])
 }
 
 // jsonWalk goes through JSON token by token, which keeps the duplicate keys

@@ -14,7 +14,8 @@ func (s *search) inMultipart(body []byte, boundary string) error {
 	reader := multipart.NewReader(bytes.NewReader(body), boundary)
 	for parts := 0; ; parts++ {
 		part, err := reader.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a missing boundary.
+		// Only the bare EOF is the end. A wrapped one is a missing boundary.
+		if err == io.EOF {
 			return checkFraming(body, boundary, parts)
 		}
 		if err != nil {

@@ -22,9 +22,12 @@ func Normalize(s string) string {
 
 	// One step can make work for another: NFKC turns some symbols into capitals
 	// or spaces, and a new case may compose with the accent after it.
-	s = norm.NFKC.String(strings.ToValidUTF8(s, "\uFFFD"))
+	s = norm.NFKC.String(s)
 	for range maxPasses {
-		next := trim(norm.NFKC.String(foldValue(s)))
+		next := trim(foldValue(s))
+		if next != s {
+			next = norm.NFKC.String(next)
+		}
 		if next == s {
 			break
 		}
