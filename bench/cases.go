@@ -1,0 +1,122 @@
+package main
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	manyConnections = 64
+	manyKeys        = 10_000
+	// keyHeader carries the key. keys.lua is told its name.
+	keyHeader = "X-Key"
+)
+
+// benchCase is one line of the report.
+type benchCase struct {
+	name    string
+	product product
+	limits  limits
+
+	connections, keys int
+	// refused says that nearly every request should get a 429, and not a 200.
+	refused    bool
+	redis      bool
+	redisDelay time.Duration
+}
+
+// limits describes zones that are alike but for their names. The zero value is
+// a bare server.
+type limits struct {
+	zones     int
+	algorithm string // for Sluice; each peer has only one
+	events    int
+	window    time.Duration
+}
+
+func allCases(p programs) []benchCase {
+	// The bare server against itself shows how noisy the machine is.
+	control := newCase("caddy/no-limit", sluice{p.caddy}, "")
+	control.limits = limits{}
+
+	cases := slices.Concat([]benchCase{control}, sluiceCases(p.caddy, "memory"), sluiceCases(p.caddy, "redis"))
+	if p.traefik != "" {
+		c := newCase("traefik/redis", traefik{p.traefik}, "")
+		c.redis = true
+		cases = append(cases, c, c.fiveZones(), c.flood())
+	}
+	if p.nginx != "" {
+		c := newCase("nginx/memory", nginx{p.nginx}, "")
+		cases = append(cases, c, c.fiveZones(), c.flood())
+	}
+	if p.other != "" {
+		c := newCase("caddy-ratelimit/memory", otherCaddy{p.other}, "")
+		cases = append(cases, c, c.fiveZones(), c.flood())
+	}
+	return cases
+}
+
+func sluiceCases(binary, store string) []benchCase {
+	with := func(algorithm string) benchCase {
+		c := newCase("sluice/"+store+"/"+algorithm, sluice{binary}, algorithm)
+		c.redis = store == "redis"
+		return c
+	}
+	bucket, slidingLog := with("token_bucket"), with("sliding_log")
+	leaky, concurrency := with("leaky_bucket"), with("concurrency")
+	leaky.limits.window = time.Second // 1 ms apart; a key comes round far less often
+	concurrency.limits.window = 0
+
+	cases := []benchCase{
+		bucket, slidingLog, with("sliding_counter"), with("fixed_window"), leaky, concurrency,
+		bucket.fiveZones(), slidingLog.fiveZones(),
+		bucket.hotKey(), slidingLog.hotKey(),
+		bucket.flood(), bucket.oneConnection(),
+	}
+	if bucket.redis {
+		cases = append(cases, bucket.distantRedis())
+	}
+	return cases
+}
+
+// newCase has a limit that no key reaches, and a window so long that no key
+// expires: each decision reads state that is there, as with real clients.
+func newCase(name string, p product, algorithm string) benchCase {
+	return benchCase{
+		name:        name,
+		product:     p,
+		limits:      limits{zones: 1, algorithm: algorithm, events: 1000, window: 24 * time.Hour},
+		connections: manyConnections,
+		keys:        manyKeys,
+	}
+}
+
+func (c benchCase) fiveZones() benchCase {
+	c.name += "/5-zones"
+	c.limits.zones = 5
+	return c
+}
+
+func (c benchCase) hotKey() benchCase {
+	c.name += "/hot-key"
+	c.keys, c.limits.events = 1, 100_000_000
+	return c
+}
+
+func (c benchCase) flood() benchCase {
+	c.name += "/flood"
+	c.keys, c.limits.events, c.refused = 1, 10, true
+	return c
+}
+
+func (c benchCase) oneConnection() benchCase {
+	c.name += "/1-connection"
+	c.connections = 1
+	return c
+}
+
+func (c benchCase) distantRedis() benchCase {
+	c.name += "/1ms-away"
+	c.redisDelay = time.Millisecond
+	return c
+}
