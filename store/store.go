@@ -51,6 +51,8 @@ type Check struct {
 	Dry bool
 	// Local checks stay in this process.
 	Local bool
+	// Owed is copied from the Result that this check settles.
+	Owed bool
 }
 
 // A Result answers a Check. After Keep, Refund, Restore and Reset it is what a
@@ -62,6 +64,8 @@ type Result struct {
 	Err error
 	// Local is set if this process decided.
 	Local bool
+	// Owed is set if it charged in place of a shared store that never saw the check.
+	Owed bool
 	// Sequence orders the results of a shared store, which reach their callers
 	// in any order.
 	Sequence uint64
@@ -70,27 +74,6 @@ type Result struct {
 // ErrNotApplied marks a failure after which the store is known to be unchanged.
 // After any other, the operation may have run and must not be sent again.
 var ErrNotApplied = errors.New("not applied")
-
-// Blocks reports whether this result stops the request that made check.
-func (r *Result) Blocks(check *Check) bool {
-	return r.Err == nil && r.Verdict != algorithms.Allowed && !check.Dry
-}
-
-// Blocked reports whether any result stops the request.
-func Blocked(checks []Check, results []Result) bool {
-	for i := range results {
-		if results[i].Blocks(&checks[i]) {
-			return true
-		}
-	}
-	return false
-}
-
-// Receipt is the check that keeps or refunds the charge in result.
-func Receipt(check Check, result Result) Check {
-	check.Ticket, check.Patient = result.Ticket, false
-	return check
-}
 
 // A Clock tells the time. Tests inject one; nil stands for the store's own.
 type Clock func() algorithms.Micros

@@ -62,6 +62,9 @@ func New(clock store.Clock) *Store {
 	return s
 }
 
+// Now reads the store's clock.
+func (s *Store) Now() algorithms.Micros { return s.clock() }
+
 // SetMaxKeys caps the keys of each zone.
 func (s *Store) SetMaxKeys(n int) { s.maxKeys.Store(int64(n)) }
 

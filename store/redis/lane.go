@@ -1,0 +1,197 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+const (
+	// maxCallChecks bounds how long one script holds the server.
+	maxCallChecks = 96
+	// maxRoundChecks bounds one round trip, in which calls are pipelined.
+	maxRoundChecks = 16 * maxCallChecks
+	queueLength    = 4096
+)
+
+// A lane is the one connection to one server. Requests that arrive during a
+// round trip leave together in the next; a lone request leaves at once.
+type lane struct {
+	target  *target
+	address string
+	client  *goredis.Client
+	breaker *breaker
+	// probeKey must be a key that this server owns.
+	probeKey func() store.Key
+
+	queue   chan *request
+	once    sync.Once
+	closing chan struct{}
+	closed  chan struct{}
+}
+
+func newLane(t *target, address string, client *goredis.Client) *lane {
+	return &lane{
+		target: t, address: address, client: client, breaker: newBreaker(t, address),
+		probeKey: func() store.Key { return store.Key{} },
+		queue:    make(chan *request, queueLength), closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+}
+
+func (l *lane) start() { l.once.Do(func() { go l.run() }) }
+
+func (l *lane) health() Health { return Health{Address: l.address, Err: l.breaker.cause()} }
+
+func (l *lane) close() {
+	l.breaker.retire()
+	close(l.closing)
+	l.once.Do(func() { close(l.closed) })
+	<-l.closed
+	_ = l.client.Close() // nothing is left to do about a failure
+}
+
+func (l *lane) run() {
+	defer close(l.closed)
+	l.probe()
+	for {
+		select {
+		case r := <-l.queue:
+			l.exchange(l.gather(r))
+		case <-l.breaker.probeDue.C:
+			l.probe()
+		case <-l.closing:
+			for len(l.queue) > 0 {
+				l.gather(<-l.queue)
+			}
+			return
+		}
+	}
+}
+
+// gather sorts the waiting requests into calls. A Cluster runs a script on one
+// slot only, so there each key gets a call of its own.
+func (l *lane) gather(r *request) []*call {
+	// Lets the requests that are ready to run join, at no cost to a lone one.
+	runtime.Gosched()
+
+	var calls []*call
+	open := map[callGroup]*call{}
+	for checks := 0; ; r = <-l.queue {
+		if l.claim(r) {
+			group := callGroup{asking: r.asking}
+			if l.target.Cluster {
+				group.key = r.checks[0].Key
+			}
+			if c := open[group]; c == nil || c.checks+len(r.checks) > maxCallChecks {
+				open[group] = new(call)
+				calls = append(calls, open[group])
+			}
+			open[group].add(r)
+			checks += len(r.checks)
+		}
+		if checks >= maxRoundChecks || len(l.queue) == 0 {
+			return calls
+		}
+	}
+}
+
+// claim reports whether r is still to be sent.
+func (l *lane) claim(r *request) bool {
+	if !r.claimed.CompareAndSwap(false, true) {
+		return false
+	}
+	err := l.breaker.err()
+	if err != nil {
+		r.finish(err)
+	}
+	return err == nil
+}
+
+type callGroup struct {
+	key    store.Key
+	asking bool
+}
+
+func (l *lane) exchange(calls []*call) {
+	if len(calls) == 0 {
+		return
+	}
+	began := time.Now()
+	failures := l.send(calls)
+	took := time.Since(began)
+	if l.target.Observe != nil {
+		l.target.Observe(took)
+	}
+
+	for i, c := range calls {
+		err := failures[i]
+		// The callers of a slow call have counted it as a failure already.
+		if took <= l.target.Timeout {
+			l.breaker.record(err, len(c.requests))
+		}
+		if _, refused := errors.AsType[goredis.Error](err); refused || err != nil && !c.written {
+			err = notApplied(err)
+		}
+		for _, r := range c.requests {
+			r.finish(err)
+		}
+	}
+}
+
+// send makes one round trip, and a second if the server has lost the script.
+func (l *lane) send(calls []*call) []error {
+	failures := make([]error, len(calls))
+	commands := make([][]any, len(calls))
+	for i, c := range calls {
+		commands[i] = c.command(l.target)
+	}
+	l.pipeline(calls, commands, failures)
+
+	var again bool
+	for i, err := range failures {
+		if !goredis.HasErrorPrefix(err, "NOSCRIPT") {
+			commands[i] = nil
+			continue
+		}
+		commands[i][0], commands[i][1] = "eval", script
+		calls[i].written, again = false, true
+	}
+	if again {
+		l.pipeline(calls, commands, failures)
+	}
+	return failures
+}
+
+func (l *lane) pipeline(calls []*call, commands [][]any, failures []error) {
+	ctx, pipe := context.Background(), l.client.Pipeline()
+	replies := make([]*goredis.Cmd, len(calls))
+	for i, command := range commands {
+		if command == nil {
+			continue
+		}
+		if calls[i].requests[0].asking {
+			pipe.Do(ctx, "asking")
+		}
+		replies[i] = pipe.Do(ctx, command...)
+	}
+	_, pipeErr := pipe.Exec(ctx)
+	for i, reply := range replies {
+		if reply == nil {
+			continue
+		}
+		text, err := reply.Text()
+		switch {
+		case !calls[i].written:
+			err = pipeErr // a failed login is not reported on the commands
+		case err == nil:
+			err = calls[i].read([]byte(text))
+		}
+		failures[i] = err
+	}
+}

@@ -1,0 +1,270 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+const slotCount = 16384
+
+var errNoOwner = notApplied(errors.New("no server of the cluster holds this key's slot"))
+
+// topology knows which primary holds each slot, and keeps a lane to each.
+// go-redis's cluster client would make every shard wait for the slowest, and
+// may send a command twice.
+type topology struct {
+	target *target
+	slots  atomic.Pointer[[slotCount]*lane]
+	// discovery is open while no server has ever told us the slots.
+	discovery *breaker
+
+	mu    sync.Mutex
+	lanes map[string]*lane // nil once closed
+	known []string         // servers to ask, replicas too
+
+	once            sync.Once
+	stale           chan struct{}
+	asked           chan struct{} // closed after the first attempt
+	closing, closed chan struct{}
+}
+
+func newTopology(t *target) *topology {
+	return &topology{
+		target: t, discovery: newBreaker(t, t.name()), lanes: map[string]*lane{},
+		stale: make(chan struct{}, 1), asked: make(chan struct{}), closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+}
+
+func (t *topology) connect() { t.once.Do(func() { go t.run() }) }
+
+func (t *topology) run() {
+	defer close(t.closed)
+	t.refresh()
+	close(t.asked)
+	for {
+		select {
+		case <-t.stale:
+			t.refresh()
+		case <-t.closing:
+			return
+		}
+		// The pause keeps a stream of redirections from flooding the servers.
+		select {
+		case <-time.After(probeInterval):
+		case <-t.closing:
+			return
+		}
+	}
+}
+
+func (t *topology) refreshSoon() {
+	select {
+	case t.stale <- struct{}{}:
+	default:
+	}
+}
+
+// refresh takes the first answer, so that a frozen server delays nothing.
+func (t *topology) refresh() {
+	type answer struct {
+		ranges []goredis.ClusterSlot
+		err    error
+	}
+	sources := t.sources()
+	answers := make(chan answer, len(sources))
+	for _, address := range sources {
+		go func() {
+			client := t.target.client(address)
+			ranges, err := client.ClusterSlots(context.Background()).Result()
+			_ = client.Close()
+			if err == nil && len(ranges) == 0 {
+				err = errors.New("the cluster has no slots assigned")
+			}
+			answers <- answer{ranges, err}
+		}()
+	}
+	var failure error
+	for range sources {
+		a := <-answers
+		if a.err == nil {
+			t.adopt(a.ranges)
+			return
+		}
+		failure = cmp.Or(failure, a.err)
+	}
+	if t.slots.Load() == nil {
+		t.discovery.open(failure)
+	}
+	t.refreshSoon()
+}
+
+// sources are a few healthy primaries or, if there is none, every address known.
+func (t *topology) sources() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var sources []string
+	for address, l := range t.lanes {
+		if l.breaker.err() == nil && len(sources) < 3 {
+			sources = append(sources, address)
+		}
+	}
+	if len(sources) < 2 {
+		sources = slices.Concat(sources, t.target.addresses, t.known)
+	}
+	slices.Sort(sources)
+	return slices.Compact(sources)
+}
+
+func (t *topology) adopt(ranges []goredis.ClusterSlot) {
+	var slots [slotCount]*lane
+	var known []string
+	owners := map[*lane]bool{}
+	for _, r := range ranges {
+		for _, node := range r.Nodes {
+			known = append(known, t.complete(node.Addr))
+		}
+		if len(r.Nodes) > 0 {
+			owner := t.laneFor(r.Nodes[0].Addr)
+			owners[owner] = true
+			for slot := r.Start; slot <= min(r.End, slotCount-1); slot++ {
+				slots[slot] = owner
+			}
+		}
+	}
+	t.slots.Store(&slots)
+	if t.discovery.err() != nil {
+		t.discovery.close()
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.known = known
+	for address, l := range t.lanes {
+		if owners[l] {
+			l.start()
+			continue
+		}
+		if l.breaker.err() != nil {
+			t.target.Log().Info("Redis is back", zap.String("replaced", address))
+		}
+		delete(t.lanes, address)
+		go l.close()
+	}
+}
+
+// complete fills in the host that a server leaves out when it does not know it.
+func (t *topology) complete(address string) string {
+	if host, port, _ := net.SplitHostPort(address); host == "" {
+		host, _, _ = net.SplitHostPort(t.target.url.Addr)
+		return net.JoinHostPort(host, port)
+	}
+	return address
+}
+
+// laneFor returns nil once the store is closed.
+func (t *topology) laneFor(address string) *lane {
+	address = t.complete(address)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.lanes != nil && t.lanes[address] == nil {
+		l := newLane(t.target, address, t.target.client(address))
+		l.breaker.onOpen = t.refreshSoon // after every failed probe too: a replica may have taken over
+		l.probeKey = func() store.Key { return t.keyOf(l) }
+		t.lanes[address] = l
+	}
+	return t.lanes[address]
+}
+
+func (t *topology) keyOf(l *lane) (key store.Key) {
+	for n := uint16(1); n != 0 && t.owner(key) != l; n++ {
+		binary.BigEndian.PutUint16(key[:], n)
+	}
+	return key
+}
+
+func (t *topology) awaitSlots(deadline time.Time) error {
+	if t.slots.Load() != nil {
+		return nil
+	}
+	t.connect()
+	if err := t.discovery.err(); err != nil {
+		return err
+	}
+	select {
+	case <-t.asked:
+		return t.discovery.err()
+	case <-time.After(time.Until(deadline)):
+		t.discovery.failed(errTimeout)
+		return errUnsent
+	}
+}
+
+func (t *topology) owner(key store.Key) *lane {
+	slots := t.slots.Load()
+	if slots == nil {
+		return nil
+	}
+	return slots[slotOf(t.target.appendKeyName(make([]byte, 0, 64), key))]
+}
+
+// slotOf is CRC-16/XMODEM. Our names have no braces, so all of a name counts.
+func slotOf(name []byte) uint16 {
+	var crc uint16
+	for _, b := range name {
+		x := crc>>8 ^ uint16(b)
+		x ^= x >> 4
+		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
+	}
+	return crc % slotCount
+}
+
+func (t *topology) probe() {
+	t.mu.Lock()
+	lanes := slices.Collect(maps.Values(t.lanes))
+	t.mu.Unlock()
+	var all sync.WaitGroup
+	for _, l := range lanes {
+		all.Go(l.verify)
+	}
+	all.Wait()
+}
+
+func (t *topology) health() []Health {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.lanes) == 0 {
+		return []Health{{Address: t.target.name(), Err: t.discovery.cause()}}
+	}
+	var all []Health
+	for _, address := range slices.Sorted(maps.Keys(t.lanes)) {
+		all = append(all, t.lanes[address].health())
+	}
+	return all
+}
+
+func (t *topology) close() {
+	t.discovery.retire()
+	close(t.closing)
+	t.once.Do(func() { close(t.closed) })
+	<-t.closed
+	t.mu.Lock()
+	lanes := t.lanes
+	t.lanes = nil
+	t.mu.Unlock()
+	for _, l := range lanes {
+		l.close()
+	}
+}
