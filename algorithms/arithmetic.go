@@ -2,9 +2,9 @@ package algorithms
 
 import "math/bits"
 
-// huge is where quotients saturate. As a span it is 142 years, and an instant
+// huge is where quotients saturate. As a span it is 71 years, and an instant
 // plus huge is still exact in a double.
-const huge = 1 << 52
+const huge = 1 << 51
 
 // mulDiv divides a×b by d without overflow.
 func mulDiv(a, b, d int64) (quotient, remainder int64) {

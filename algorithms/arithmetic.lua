@@ -1,6 +1,6 @@
 -- Whole-number arithmetic on doubles, which are exact only below 2^53.
 
-local HUGE = 2 ^ 52
+local HUGE = 2 ^ 51
 local spread = unpack
 local pack, unpack, sub = struct.pack, struct.unpack, string.sub
 
@@ -36,5 +36,5 @@ end
 
 -- Tells a stored time from garbage.
 local function is_instant(at)
-  return at >= 1 and at < 2 * HUGE and at % 1 == 0
+  return at >= 1 and at < 2 ^ 53 and at % 1 == 0
 end

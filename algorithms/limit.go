@@ -8,7 +8,7 @@ const (
 	MinWindow = time.Millisecond
 	MaxWindow = 366 * 24 * time.Hour
 	// MaxRefill bounds the time that an empty token bucket takes to fill.
-	MaxRefill = 100 * MaxWindow
+	MaxRefill = 50 * MaxWindow
 )
 
 // Micros is a span, or an instant since the Unix epoch, in microseconds: the

@@ -1,0 +1,142 @@
+package redis
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/redistest"
+	"github.com/caddysluice/caddy-sluice/store"
+	"github.com/caddysluice/caddy-sluice/store/memory"
+	"github.com/caddysluice/caddy-sluice/store/storetest"
+)
+
+// A history makes up what might happen to two keys of one algorithm.
+type history struct {
+	*rand.Rand
+	name     string
+	limits   []*algorithms.Limit // they share a window, as the limits of one key do
+	dense    bool                // many small charges, which make long logs
+	receipts []store.Check
+}
+
+func newHistory(algorithm *algorithms.Algorithm, seed uint64) *history {
+	h := &history{Rand: rand.New(rand.NewPCG(seed, 3)), name: fmt.Sprint(algorithm.Name, seed), dense: seed%3 == 0}
+	window := storetest.RandomWindow(h.Rand)
+	for range 3 {
+		l := storetest.Limit(algorithm, h.spread(algorithms.MaxEvents), window)
+		if h.dense {
+			l = storetest.Limit(algorithm, 50+h.Int64N(200), window)
+		}
+		if algorithm.Takes("burst") && h.oneIn(2) {
+			l.Burst = h.spread(algorithms.MaxEvents)
+		}
+		if algorithm.Takes("delay") {
+			l.Delays = make([]algorithms.Micros, h.IntN(3))
+		}
+		if algorithm.Takes("ban") && !h.dense && h.oneIn(2) {
+			l.Ban = algorithms.Micros(h.spread(int64(l.Window)))
+		}
+		l.Provisional = algorithm.Takes("count_status") && h.oneIn(2)
+		h.limits = append(h.limits, l)
+	}
+	return h
+}
+
+func (h *history) oneIn(n int) bool        { return h.IntN(n) == 0 }
+func (h *history) spread(most int64) int64 { return storetest.Spread(h.Rand, most) }
+
+func (h *history) step() algorithms.Micros {
+	l := h.limits[0]
+	span := algorithms.Micros(h.spread(int64(l.Window + 1)))
+	switch {
+	case l.Algorithm.Leased:
+		// Go and Redis forget a lapsed lease at different moments, which only a
+		// clock that steps back could tell.
+		return algorithms.Micros(h.spread(int64(algorithms.LeaseTime)))
+	case h.oneIn(10):
+		return -span / 100
+	case h.dense && !h.oneIn(150):
+		return 1 + l.Window/400
+	default:
+		return span
+	}
+}
+
+func (h *history) request() (store.Op, []store.Check) {
+	if len(h.receipts) > 0 && h.oneIn(4) {
+		i := len(h.receipts) - int(h.spread(int64(len(h.receipts))))
+		receipt := h.receipts[i]
+		h.receipts = append(h.receipts[:i], h.receipts[i+1:]...)
+		return []store.Op{store.Refund, store.Refund, store.Keep, store.Restore}[h.IntN(4)], []store.Check{receipt}
+	}
+
+	op := store.Take
+	if h.oneIn(8) {
+		op = []store.Op{store.Knock, store.Peek, store.Restore}[h.IntN(3)]
+	} else if h.oneIn(300) {
+		op = store.Reset
+	}
+	checks := make([]store.Check, 1+h.IntN(2))
+	for i := range checks {
+		l := h.limits[h.IntN(len(h.limits))]
+		c := storetest.Check(fmt.Sprint(h.name, "/", i), l, h.spread(l.Quota()+3))
+		c.Dry, c.Patient = h.oneIn(6), h.oneIn(2)
+		if h.dense && !h.oneIn(50) || l.Algorithm.Leased {
+			c.Cost = 1
+		}
+		if l.Algorithm.Leased {
+			c.Ticket = algorithms.Ticket(1 + h.Int64N(1<<52))
+		} else if op == store.Restore {
+			c.Age, c.Ban = algorithms.Micros(h.spread(int64(l.Window))), l.Ban/2
+		}
+		checks[i] = c
+	}
+	return op, checks
+}
+
+// Redis gets the requests in batches, and Go one at a time.
+func TestGoAndLuaAgree(t *testing.T) {
+	server := redistest.Start(t)
+	for _, algorithm := range algorithms.All {
+		t.Run(algorithm.Name, func(t *testing.T) {
+			for seed := range uint64(30) {
+				compare(t, server, newHistory(algorithm, seed))
+			}
+		})
+	}
+}
+
+func compare(t *testing.T, server *redistest.Server, h *history) {
+	clock := new(storetest.Clock)
+	inGo := memory.New(clock.Now)
+	inLua := open(t, Config{URL: server.URL(), Clock: clock.Now}).servers.(*single).lane
+
+	for step := range 250 {
+		clock.Move(h.step())
+		batch := new(call)
+		var want [][]store.Result
+		for range 1 + h.IntN(5) {
+			op, checks := h.request()
+			batch.add(newRequest(op, checks))
+			want = append(want, inGo.Do(op, checks))
+			for i, result := range want[len(want)-1] {
+				if result.Charged {
+					h.receipts = append(h.receipts, store.Receipt(checks[i], result))
+				}
+			}
+		}
+		if err := inLua.send([]*call{batch})[0]; err != nil {
+			t.Fatal(err)
+		}
+		for n, r := range batch.requests {
+			for i, got := range r.results {
+				if got.Err != nil || got.Result != want[n][i].Result {
+					t.Fatalf("%s, step %d, op %d, %+v under %+v:\nLua %+v %v\nGo  %+v",
+						h.name, step, r.op, r.checks[i].Claim, *r.checks[i].Limit, got.Result, got.Err, want[n][i].Result)
+				}
+			}
+		}
+	}
+}
