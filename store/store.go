@@ -10,9 +10,9 @@ import (
 // A Store keeps accounts, and owns the clock that they are judged by. It is
 // safe for concurrent use.
 type Store interface {
-	// Do applies op to all checks of one request, whose keys are distinct, and
-	// returns one result for each. It takes no context: a store bounds its own
-	// time, and a client that hangs up must not leave a charge in doubt.
+	// Do applies op to all checks and returns one result for each. The keys of
+	// a Take or Knock must be distinct. There is no context: a store bounds its
+	// own time, and a client that hangs up must not leave a charge in doubt.
 	Do(op Op, checks []Check) []Result
 }
 

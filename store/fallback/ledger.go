@@ -2,7 +2,6 @@ package fallback
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -198,17 +197,23 @@ func (l *ledger) postpone(op store.Op, check store.Check) {
 	}
 }
 
-// sendPostponed goes one by one, since two may name the same key.
+// sendPostponed stops at the first failure, and puts that one last, since the
+// others may be for a shard that is back.
 func (l *ledger) sendPostponed() {
-	l.mu.Lock()
-	waiting := l.postponed
-	l.postponed = nil
-	l.mu.Unlock()
+	for {
+		l.mu.Lock()
+		if len(l.postponed) == 0 {
+			l.postponed = nil
+			l.mu.Unlock()
+			return
+		}
+		next := l.postponed[0]
+		l.postponed = l.postponed[1:]
+		l.mu.Unlock()
 
-	waiting = slices.DeleteFunc(waiting, func(s settlement) bool {
-		return !errors.Is(l.shared.Do(s.op, []store.Check{s.check})[0].Err, store.ErrNotApplied)
-	})
-	for _, s := range waiting {
-		l.postpone(s.op, s.check)
+		if errors.Is(l.shared.Do(next.op, []store.Check{next.check})[0].Err, store.ErrNotApplied) {
+			l.postpone(next.op, next.check)
+			return
+		}
 	}
 }

@@ -59,6 +59,12 @@ type target struct {
 var errBadURL = errors.New("the URL cannot be read: write memory, redis://[[user]:password@]host[:port][/db], " +
 	"the same with rediss://, or unix:///path[?db=n]; percent-encode / ? # % in a password, or use the password option")
 
+// Check reports the mistakes that New would.
+func (c Config) Check() error {
+	_, err := c.parse()
+	return err
+}
+
 func (c Config) parse() (*target, error) {
 	parts, err := url.Parse(c.URL)
 	if err != nil || parts.Opaque != "" || parts.Fragment != "" {

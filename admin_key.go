@@ -1,0 +1,171 @@
+package sluice
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// A keyQuery names a client as an operator knows it.
+type keyQuery struct {
+	Zone string `json:"zone"`
+	// Values has one for each placeholder of the key.
+	Values []string `json:"values"`
+	Role   string   `json:"role,omitempty"`
+}
+
+// A keyReport is where one key stands. Times are seconds from now.
+type keyReport struct {
+	Zone       string `json:"zone"`
+	Key        string `json:"key"`
+	Limit      int64  `json:"limit"`
+	Used       int64  `json:"used"`
+	Remaining  int64  `json:"remaining"`
+	Reset      int64  `json:"reset"`
+	RetryAfter int64  `json:"retry_after"`
+	Banned     bool   `json:"banned"`
+	BanEnds    int64  `json:"ban_ends,omitempty"`
+	// Store is "memory", "redis", or "fallback" while Redis is away.
+	Store string `json:"store"`
+}
+
+// candidates are the keys that a query may mean: it does not say which of a
+// zone's templates the values are for.
+type candidates struct {
+	checks []store.Check
+	texts  []string
+}
+
+func (a *App) inspect(query keyQuery) (keyReport, error) {
+	c, err := a.candidatesFor(query)
+	if err != nil {
+		return keyReport{}, err
+	}
+	results := a.backend.store.Do(store.Peek, c.checks)
+	busiest := 0
+	for i, r := range results {
+		if cmp.Or(cmp.Compare(r.Ban, results[busiest].Ban), cmp.Compare(r.Used, results[busiest].Used)) > 0 {
+			busiest = i
+		}
+	}
+
+	check, result := c.checks[busiest], results[busiest]
+	report := keyReport{
+		Zone: check.Zone, Key: c.texts[busiest], Limit: check.Limit.Quota(), Used: result.Used, Reset: result.Reset.Seconds(),
+		Banned: result.Ban > 0, BanEnds: result.Ban.Seconds(), Store: a.storeName(check.Local),
+	}
+	if !report.Banned {
+		report.Remaining = check.Limit.Remaining(result.Used)
+	}
+	if result.Verdict != algorithms.Allowed {
+		report.RetryAfter = result.Wait.Seconds()
+	}
+	if result.Local && report.Store != memoryStore {
+		report.Store = "fallback"
+	}
+	return report, nil
+}
+
+// reset reports what the key had used, so that a mistyped value shows as 0.
+func (a *App) reset(query keyQuery) (keyReport, error) {
+	before, err := a.inspect(query)
+	if err != nil {
+		return keyReport{}, err
+	}
+	c, _ := a.candidatesFor(query) // inspect has checked it
+	for _, result := range a.backend.store.Do(store.Reset, c.checks) {
+		if result.Err != nil {
+			return keyReport{}, apiError(http.StatusServiceUnavailable,
+				"could not reach Redis, so the key is reset on this node only, until Redis is back; try again then: %v", result.Err)
+		}
+	}
+	processLog().Info("key reset", zap.String("zone", before.Zone), zap.Int64("used", before.Used), zap.Bool("banned", before.Banned))
+	return before, nil
+}
+
+func (a *App) candidatesFor(query keyQuery) (c candidates, err error) {
+	uses, err := a.findZone(strings.TrimSpace(query.Zone))
+	if err != nil {
+		return c, err
+	}
+	rules := uses[0].rules
+	if _, listed := rules.roles[roleName(query.Role)]; query.Role != "" && !listed {
+		return c, apiError(http.StatusBadRequest, "the zone has no role %q; its roles are: %s",
+			query.Role, cmp.Or(strings.Join(slices.Sorted(maps.Keys(rules.roles)), ", "), "none"))
+	}
+	t := rules.tierFor(query.Role)
+	if t == nil {
+		return c, apiError(http.StatusBadRequest, "the role %q is unlimited, so the zone does not count it", query.Role)
+	}
+
+	var forms []string
+	for _, zone := range uses {
+		for _, template := range zone.templates {
+			forms = append(forms, template.text)
+			values, fits := zone.typedValues(template, query.Values)
+			if !fits {
+				continue
+			}
+			c.texts = append(c.texts, zone.describe(template, values))
+			c.checks = append(c.checks, store.Check{
+				Zone: zone.name, Key: template.key(values), Limit: &t.Limit, Claim: algorithms.Claim{Cost: 1}, Local: rules.local,
+			})
+		}
+	}
+	if len(c.checks) == 0 {
+		return c, apiError(http.StatusBadRequest, "the values fit no key of the zone: give one for each placeholder of %s",
+			strings.Join(slices.Compact(forms), " or "))
+	}
+	return c, nil
+}
+
+// findZone forgives letter case.
+func (a *App) findZone(name string) ([]*Zone, error) {
+	if uses := a.zones[name]; uses != nil {
+		return uses, nil
+	}
+	for _, known := range a.zoneNames() {
+		if strings.EqualFold(known, name) {
+			return a.zones[known], nil
+		}
+	}
+	return nil, apiError(http.StatusNotFound, "unknown zone %q; the zones are: %s", name, strings.Join(a.zoneNames(), ", "))
+}
+
+// typedValues cleans what a person typed as a request's values would be cleaned.
+func (z *Zone) typedValues(t *template, typed []string) (values []value, fits bool) {
+	switch {
+	case len(t.placeholders) == 0:
+		return nil, len(typed) == 0 || strings.Join(typed, " ") == t.text
+	case len(t.placeholders) > 1 && len(typed) == 1:
+		typed = strings.Fields(typed[0])
+	}
+	if len(typed) != len(t.placeholders) {
+		return nil, false
+	}
+	for i, p := range t.placeholders {
+		text := strings.TrimSpace(typed[i])
+		v := z.valueOf(p.clean(text))
+		if p.isAddress {
+			// Logs show an address with its port, or as a prefix.
+			address, _, _ := strings.Cut(text, "/")
+			if hop := parseHop(address); hop.IsValid() {
+				v = z.mask(hop)
+			} else if text != noAddress {
+				return nil, false
+			}
+		}
+		if v == (value{}) {
+			return nil, false
+		}
+		values = append(values, v)
+	}
+	return values, true
+}

@@ -1,0 +1,86 @@
+package sluice
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"math/big"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+)
+
+// A placeholder that does not exist has no value, and its zone would quietly
+// count by client IP. So names are checked at load.
+
+var (
+	guessAtClientIP = regexp.MustCompile(`^(http\.)?(request\.|vars\.)?(remote|client|real)[_.]?(ip|addr|address)$|^ip$`)
+	certificateName = regexp.MustCompile(`(\.san\.\w+)\.\d+$`)
+
+	// Caddy expands these only in a Caddyfile, and only before a plain word.
+	shorthandPrefixes = map[string]string{
+		"body": bodyFieldPrefix, "header": headerPrefix, "cookie": cookiePrefix, "query": queryPrefix, "vars": "http.vars.",
+	}
+
+	// Handlers and matchers fill these in as a request passes.
+	handlerPrefixes = []string{
+		"http.auth.", "http.regexp.", "http.matchers.", "http.reverse_proxy.", "http.intercept.",
+		"http.error", "http.response.", bodyFieldPrefix, "file.",
+	}
+)
+
+func checkPlaceholder(name string) error {
+	written := "{" + name + "}"
+	long := longForm(name)
+	switch {
+	case strings.TrimSpace(name) == "" || strings.HasSuffix(name, "."):
+		return fmt.Errorf("%s lacks a name", written)
+	case long == written && guessAtClientIP.MatchString(strings.ToLower(name)) && !strings.HasPrefix(name, "http.vars."):
+		return fmt.Errorf("%s is not a placeholder of Caddy: write {client_ip} ({%s} in JSON)", written, clientIPPlaceholder)
+	case long != written:
+		return fmt.Errorf("%s is no placeholder here (shorthands are lower-case, and only for a Caddyfile): write %s", written, long)
+	case strings.HasPrefix(name, requestPrefix) && !caddyKnows(name):
+		return fmt.Errorf("%s is not a request placeholder of Caddy: see caddyserver.com/docs/json/apps/http/#docs; the client IP is {client_ip}", written)
+	case strings.HasPrefix(name, "http.rate_limit.") && !strings.HasPrefix(name, bodyFieldPrefix):
+		return fmt.Errorf("%s cannot be read here: for a field of the body, write {%s<field>}", written, bodyFieldPrefix)
+	}
+	return nil
+}
+
+// longForm expands a shorthand in any letter case, and returns anything else as it is.
+func longForm(name string) string {
+	root, rest, _ := strings.Cut(strings.TrimSpace(name), ".")
+	if prefix, ok := shorthandPrefixes[strings.ToLower(root)]; ok && rest != "" {
+		return "{" + prefix + rest + "}"
+	}
+	lower := "{" + strings.ToLower(strings.TrimSpace(name)) + "}"
+	tokens := caddyfile.Segment{{Text: lower}}
+	if httpcaddyfile.NewShorthandReplacer().ApplyToSegment(&tokens); tokens[0].Text != lower {
+		return tokens[0].Text
+	}
+	return "{" + name + "}"
+}
+
+// caddyKnows asks Caddy itself, about a request that has everything.
+func caddyKnows(name string) bool {
+	if slices.ContainsFunc(handlerPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+		return true
+	}
+	r := &http.Request{
+		URL: &url.URL{Path: "/"}, RemoteAddr: "192.0.2.1:1",
+		TLS: &tls.ConnectionState{HandshakeComplete: true, PeerCertificates: []*x509.Certificate{{SerialNumber: new(big.Int)}}},
+	}
+	repl := caddy.NewReplacer()
+	caddyhttp.PrepareRequest(r.WithContext(context.WithValue(context.Background(), http.LocalAddrContextKey, new(net.TCPAddr))), repl, nil, nil)
+	_, known := repl.Get(certificateName.ReplaceAllString(name, "$1"))
+	return known
+}

@@ -1,0 +1,140 @@
+package sluice
+
+import (
+	"sync/atomic"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/metrics"
+)
+
+// The access log's fields.
+const zoneField, dryRunField = "rate_limit_zone", "rate_limit_dry_run_zone"
+
+// A logSampler belongs to one zone, so that a flood in one hides no other's lines.
+type logSampler struct {
+	limiter *rate.Limiter
+	skipped atomic.Int64
+}
+
+func newLogSampler() *logSampler { return &logSampler{limiter: rate.NewLimiter(5, 20)} }
+
+func (s *logSampler) admits() bool {
+	if s.limiter.Allow() {
+		return true
+	}
+	s.skipped.Add(1)
+	return false
+}
+
+// count tallies one outcome for each zone that had a say in the decision.
+func (p *passage) count() {
+	admitted := p.decision.Admitted() || p.decision.Abandoned
+	for first, end := 0, 0; first < len(p.claims); first = end {
+		zone, gravest, at := p.claims[first].zone, metrics.Allowed, first
+		for end = first; end < len(p.claims) && p.claims[end].zone == zone; end++ {
+			if outcome := p.outcome(end); outcome > gravest {
+				gravest, at = outcome, end
+			}
+		}
+		if admitted || gravest >= metrics.DryRunRefused {
+			zone.tally.Count(gravest)
+		}
+		if gravest == metrics.DryRunRefused {
+			p.nameInAccessLog(dryRunField, zone)
+			p.logCheck("rate limit would be exceeded (dry run)", at)
+		}
+	}
+}
+
+func (p *passage) outcome(i int) metrics.Outcome {
+	result, dry := &p.decision.Results[i], p.checks[i].Dry
+	switch refused := result.Verdict != algorithms.Allowed; {
+	case result.Err != nil:
+		return metrics.Unavailable
+	case refused && dry:
+		return metrics.DryRunRefused
+	case refused:
+		return metrics.Refused
+	case p.decision.Hold(i) == 0:
+		return metrics.Allowed
+	case dry:
+		return metrics.DryRunDelayed
+	default:
+		return metrics.Delayed
+	}
+}
+
+func (p *passage) reportRefusal() {
+	h, zone := p.handler, p.claims[p.refusal.check].zone
+	p.nameInAccessLog(zoneField, zone)
+	p.logCheck("rate limit exceeded", p.refusal.check)
+	if h.events.ShouldEmit("rate_limit_exceeded") {
+		h.events.Emit(h.ctx, "rate_limit_exceeded", map[string]any{
+			"zone": zone.name, "wait": p.refusal.wait.Duration(),
+			"remote_ip": p.lookUp(requestPrefix + "remote.host"), "client_ip": p.clientIPText(),
+		})
+	}
+}
+
+func (p *passage) reportInvalid(zone *Zone, invalid *rejection) {
+	message, field, outcome := "request has no readable key", zoneField, metrics.Invalid
+	if zone.DryRun {
+		message, field, outcome = message+" (dry run)", dryRunField, metrics.DryRunRefused
+	}
+	zone.tally.Count(outcome)
+	p.nameInAccessLog(field, zone)
+	if zone.sampler.admits() {
+		p.log(message, zone, zap.String("cause", invalid.Message))
+	}
+}
+
+func (p *passage) logCheck(message string, i int) {
+	c, result := p.claims[i], &p.decision.Results[i]
+	if !c.zone.sampler.admits() {
+		return
+	}
+	cause := "quota"
+	switch {
+	case result.Verdict == algorithms.TooCostly:
+		cause = "cost"
+	case result.Ban > 0:
+		cause = "ban"
+	case p.decision.NoRoom && !c.zone.DryRun:
+		cause = "cannot_wait"
+	case result.Verdict == algorithms.Busy:
+		cause = "attempts_in_flight"
+	}
+	key := zap.Skip()
+	if p.handler.LogKey {
+		key = zap.String("key", c.key)
+	}
+	p.log(message, c.zone, zap.String("cause", cause), zap.Duration("wait", result.Wait.Duration()), key)
+}
+
+func (p *passage) log(message string, zone *Zone, details ...zap.Field) {
+	fields := []zap.Field{zap.String("zone", zone.name), zap.String("client_ip", p.clientIPText()), zap.String("path", p.URL.Path)}
+	if zone.DryRun {
+		fields = append(fields, zap.Bool("dry_run", true))
+	}
+	if skipped := zone.sampler.skipped.Swap(0); skipped > 0 {
+		fields = append(fields, zap.Int64("skipped", skipped))
+	}
+	p.handler.log.Info(message, append(fields, details...)...)
+}
+
+func (p *passage) nameInAccessLog(field string, zone *Zone) {
+	if extra, ok := p.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
+		extra.Set(zap.String(field, zone.name))
+	}
+}
+
+func (p *passage) clientIPText() string {
+	if address := p.clientIP(); address.IsValid() {
+		return address.String()
+	}
+	return noAddress
+}

@@ -1,0 +1,105 @@
+package sluice
+
+import (
+	"errors"
+	"net/http"
+	"net/netip"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddysluice/caddy-sluice/internal/bodyfield"
+)
+
+var errTooEarly = &rejection{
+	status: http.StatusTooEarly, Code: "too_early", Message: "the client's address is not proven until the TLS handshake is complete",
+}
+
+// A request is what keys are read from. It works out nothing twice.
+type request struct {
+	*http.Request
+	server *serverInfo
+	vars   map[string]any // Caddy's own
+	repl   *caddy.Replacer
+
+	ip     netip.Addr
+	ipRead bool
+	fields map[string][]string
+	single [1]string
+}
+
+func newRequest(r *http.Request, server *serverInfo) request {
+	ctx := r.Context()
+	return request{
+		Request: r, server: server,
+		vars: ctx.Value(caddyhttp.VarsCtxKey).(map[string]any), repl: ctx.Value(caddy.ReplacerCtxKey).(*caddy.Replacer),
+	}
+}
+
+// lookUp returns Caddy's value of a placeholder, or "" if it has none.
+func (q *request) lookUp(name string) string {
+	text, _ := q.repl.GetString(name)
+	return text
+}
+
+// one makes a list of one value, which is good until the next call.
+func (q *request) one(text string) ([]string, error) {
+	q.single[0] = text
+	return q.single[:], nil
+}
+
+func (q *request) viaTrustedProxy() bool {
+	trusted, _ := q.vars[caddyhttp.TrustedProxyVarKey].(bool)
+	return trusted
+}
+
+// clientIP is invalid for a peer on a unix socket.
+func (q *request) clientIP() netip.Addr {
+	if !q.ipRead {
+		q.ip, q.ipRead = q.server.clientIP(q.Request, q.viaTrustedProxy()), true
+	}
+	return q.ip
+}
+
+// checkHandshake refuses HTTP/3 early data, whose address anyone could forge.
+func (q *request) checkHandshake() error {
+	if q.TLS != nil && !q.TLS.HandshakeComplete {
+		return errTooEarly
+	}
+	return nil
+}
+
+func (q *request) bodyField(field string) ([]string, error) {
+	if values, known := q.fields[field]; known {
+		return values, nil
+	}
+	body, err := bodyfield.Read(q.Request)
+	if err != nil {
+		return nil, bodyRejection(err)
+	}
+	values, err := body.Values(field)
+	if err != nil {
+		return nil, bodyRejection(err)
+	}
+	if q.fields == nil {
+		q.fields = map[string][]string{}
+	}
+	q.fields[field] = values
+	return values, nil
+}
+
+// wholeBody stands in for Caddy's placeholder, which reads without a cap.
+func (q *request) wholeBody() ([]string, error) {
+	body, err := bodyfield.Read(q.Request)
+	if err != nil {
+		return nil, bodyRejection(err)
+	}
+	return q.one(string(body.Raw()))
+}
+
+func bodyRejection(err error) error {
+	if cause, ok := errors.AsType[*bodyfield.Error](err); ok {
+		return &rejection{status: cause.Status, Code: cause.Code, Message: cause.Message}
+	}
+	return err
+}

@@ -1,0 +1,47 @@
+package sluice
+
+import (
+	"errors"
+	"reflect"
+	"sync/atomic"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+)
+
+// serverInfo is what the handlers of one HTTP server know about it.
+type serverInfo struct {
+	*caddyhttp.Server
+	log            *zap.Logger
+	hasErrorRoutes bool
+	forwarded      atomic.Int64 // requests from a proxy that is not trusted
+}
+
+// serverOf checks a server when its first handler is provisioned, which is
+// before Caddy drops the JSON of the others.
+func (a *App) serverOf(ctx caddy.Context) (*serverInfo, error) {
+	server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	if !ok {
+		return nil, errors.New("the handler is outside an HTTP server")
+	}
+	if known := a.servers[server]; known != nil {
+		return known, nil
+	}
+
+	tree := readRouteTree(server)
+	info := &serverInfo{Server: server, log: ctx.Logger(), hasErrorRoutes: tree.hasErrorRoutes}
+	a.servers[server] = info
+	if hasTrustedProxies(server) && server.TrustedProxiesStrict == 0 {
+		info.log.Warn("trusted_proxies is not strict, so outside rate_limit a client can choose its own client_ip",
+			zap.String("fix", `add "trusted_proxies_strict" to the global servers option`))
+	}
+	return info, tree.audit(info.log)
+}
+
+// By now Caddy has moved the setting to a private field. Only a warning depends
+// on its name.
+func hasTrustedProxies(server *caddyhttp.Server) bool {
+	field := reflect.ValueOf(server).Elem().FieldByName("trustedProxies")
+	return field.IsValid() && !field.IsZero()
+}
