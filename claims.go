@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 )
@@ -21,14 +19,11 @@ type claim struct {
 // makes it fail.
 func (p *passage) gatherClaims() error {
 	h := p.handler
-	if h.matchers && p.viaTrustedProxy() && p.clientIP().IsValid() {
-		// Our matchers must not be fooled where our keys are not.
-		caddys := p.vars[caddyhttp.ClientIPVarKey]
-		p.vars[caddyhttp.ClientIPVarKey] = p.clientIP().String()
-		defer func() { p.vars[caddyhttp.ClientIPVarKey] = caddys }()
+	if h.matchers {
+		p.shareClientIP()
 	}
 	if len(h.exempt) > 0 {
-		if exempt, err := h.exempt.AnyMatchWithError(p.Request); exempt || err != nil {
+		if exempt, err := h.exempt.AnyMatchWithError(p.forMatchers); exempt || err != nil {
 			return err
 		}
 	}
@@ -46,7 +41,7 @@ func (p *passage) gatherClaims() error {
 }
 
 func (p *passage) claimIn(zone *Zone) error {
-	if matches, err := zone.match.AnyMatchWithError(p.Request); !matches {
+	if matches, err := zone.match.AnyMatchWithError(p.forMatchers); !matches {
 		return err
 	}
 	cost, err := p.costIn(zone)
@@ -85,7 +80,7 @@ func (p *passage) claimIn(zone *Zone) error {
 // costIn runs the handler's rules once, however many zones use them.
 func (p *passage) costIn(zone *Zone) (cost int64, err error) {
 	if zone.costs != p.pricedBy {
-		if cost, err = zone.costs.of(p.Request); err != nil {
+		if cost, err = zone.costs.of(p.forMatchers); err != nil {
 			return 0, err
 		}
 		p.pricedBy, p.price = zone.costs, cost

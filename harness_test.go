@@ -34,7 +34,7 @@ func config(global, site string) string {
 		%s
 	}
 }
-{$SITE} {
+http://:{$PORT} {
 	%s
 }
 `, global, site)
@@ -145,12 +145,11 @@ func (r reply) has(headers ...string) reply {
 	return r
 }
 
-func (r reply) says(text string) reply {
+func (r reply) says(text string) {
 	r.t.Helper()
 	if !strings.Contains(r.body, text) {
 		r.t.Errorf("the body %q lacks %q", r.body, text)
 	}
-	return r
 }
 
 func (r reply) number(header string) int {

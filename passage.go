@@ -12,8 +12,9 @@ import (
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
-// passageVar is the request variable that holds the latest passage.
-const passageVar = "rate_limit.passage"
+// latestPassage is how one handler finds those before it. No template can name
+// this placeholder, for its brace.
+const latestPassage = "}rate_limit"
 
 // statusHungUp is Caddy's word for a client that left.
 const statusHungUp = 499
@@ -36,6 +37,7 @@ type passage struct {
 	// previous is an earlier handler's. The outermost passage that is still open
 	// writes the quota headers for all.
 	previous          *passage
+	next              *passage
 	outermost         bool
 	committed, closed bool
 
@@ -51,7 +53,9 @@ type passage struct {
 func (h *Handler) newPassage(w http.ResponseWriter, r *http.Request) *passage {
 	p := &passage{request: newRequest(r, h.server), handler: h, price: 1}
 	p.ResponseWriter = w
-	p.previous, _ = p.vars[passageVar].(*passage)
+	if found, ok := p.repl.Get(latestPassage); ok {
+		p.previous, _ = found.(*passage)
+	}
 	p.identity.values, p.identity.counts = p.few.values[:0], p.few.counts[:0]
 	if p.claims, p.checks = p.few.claims[:0], p.few.checks[:0]; len(h.zones) > 1 {
 		p.claims, p.checks = make([]claim, 0, len(h.zones)), make([]store.Check, 0, len(h.zones))
@@ -61,22 +65,19 @@ func (h *Handler) newPassage(w http.ResponseWriter, r *http.Request) *passage {
 
 // join makes the decision known to the handlers that follow.
 func (p *passage) join() {
-	p.vars[passageVar] = p
-	p.outermost = p.previous == nil || p.previous.closed
-	if p.previous == nil {
-		p.repl.Map(p.placeholder)
+	if p.outermost = p.previous == nil || p.previous.closed; p.previous == nil {
+		replacerOf(p.Request).Map(p.placeholder)
+	} else {
+		p.previous.next = p
 	}
 }
 
 func (p *passage) latest() *passage {
-	if latest, ok := p.vars[passageVar].(*passage); ok {
-		return latest
+	for p.next != nil {
+		p = p.next
 	}
 	return p
 }
-
-// String keeps {http.vars.*} and the debug log from printing a whole request.
-func (*passage) String() string { return "" }
 
 // Header resolves the name that the request has too.
 func (p *passage) Header() http.Header { return p.ResponseWriter.Header() }

@@ -33,11 +33,11 @@ func (s *logSampler) admits() bool {
 // count tallies one outcome for each zone that had a say in the decision.
 func (p *passage) count() {
 	admitted := p.decision.Admitted() || p.decision.Abandoned
-	for first, end := 0, 0; first < len(p.claims); first = end {
-		zone, gravest, at := p.claims[first].zone, metrics.Allowed, first
-		for end = first; end < len(p.claims) && p.claims[end].zone == zone; end++ {
-			if outcome := p.outcome(end); outcome > gravest {
-				gravest, at = outcome, end
+	for i := 0; i < len(p.claims); {
+		zone, gravest, at := p.claims[i].zone, metrics.Allowed, i
+		for ; i < len(p.claims) && p.claims[i].zone == zone; i++ {
+			if outcome := p.outcome(i); outcome > gravest {
+				gravest, at = outcome, i
 			}
 		}
 		if admitted || gravest >= metrics.DryRunRefused {

@@ -1,7 +1,9 @@
 package sluice
 
 import (
+	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"net/netip"
 
@@ -18,9 +20,9 @@ var errTooEarly = &rejection{
 // A request is what keys are read from. It works out nothing twice.
 type request struct {
 	*http.Request
-	server *serverInfo
-	vars   map[string]any // Caddy's own
-	repl   *caddy.Replacer
+	forMatchers *http.Request
+	server      *serverInfo
+	repl        *caddy.Replacer
 
 	ip     netip.Addr
 	ipRead bool
@@ -29,11 +31,11 @@ type request struct {
 }
 
 func newRequest(r *http.Request, server *serverInfo) request {
-	ctx := r.Context()
-	return request{
-		Request: r, server: server,
-		vars: ctx.Value(caddyhttp.VarsCtxKey).(map[string]any), repl: ctx.Value(caddy.ReplacerCtxKey).(*caddy.Replacer),
-	}
+	return request{Request: r, forMatchers: r, server: server, repl: replacerOf(r)}
+}
+
+func replacerOf(r *http.Request) *caddy.Replacer {
+	return r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
 }
 
 // lookUp returns Caddy's value of a placeholder, or "" if it has none.
@@ -49,7 +51,7 @@ func (q *request) one(text string) ([]string, error) {
 }
 
 func (q *request) viaTrustedProxy() bool {
-	trusted, _ := q.vars[caddyhttp.TrustedProxyVarKey].(bool)
+	trusted, _ := caddyhttp.GetVar(q.Context(), caddyhttp.TrustedProxyVarKey).(bool)
 	return trusted
 }
 
@@ -59,6 +61,26 @@ func (q *request) clientIP() netip.Addr {
 		q.ip, q.ipRead = q.server.clientIP(q.Request, q.viaTrustedProxy()), true
 	}
 	return q.ip
+}
+
+// shareClientIP keeps our matchers from being fooled where our keys are not.
+// They get copies: after forward_auth, a dialer may still be reading Caddy's
+// variables, and a write to that map would end the process.
+func (q *request) shareClientIP() {
+	if !q.viaTrustedProxy() || !q.clientIP().IsValid() {
+		return
+	}
+	ctx, ip := q.Context(), q.clientIP().String()
+	if caddyhttp.GetVar(ctx, caddyhttp.ClientIPVarKey) == ip {
+		return
+	}
+	vars := maps.Clone(ctx.Value(caddyhttp.VarsCtxKey).(map[string]any))
+	vars[caddyhttp.ClientIPVarKey] = ip
+	repl := caddy.NewEmptyReplacer()
+	repl.Set(clientIPPlaceholder, ip)
+	repl.Map(q.repl.Get)
+	q.repl = repl
+	q.forMatchers = q.WithContext(context.WithValue(context.WithValue(ctx, caddyhttp.VarsCtxKey, vars), caddy.ReplacerCtxKey, repl))
 }
 
 // checkHandshake refuses HTTP/3 early data, whose address anyone could forge.

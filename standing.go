@@ -50,6 +50,9 @@ func (p *passage) standings(list []quota.Standing, hiddenToo bool) []quota.Stand
 // placeholder provides {http.rate_limit.*}. They tell of the zone that refused
 // or, if none did, of the one closest to it.
 func (p *passage) placeholder(name string) (any, bool) {
+	if name == latestPassage {
+		return p.latest(), true
+	}
 	name, ours := strings.CutPrefix(name, "http."+moduleName+".")
 	if !ours {
 		return nil, false

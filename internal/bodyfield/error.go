@@ -30,6 +30,7 @@ var (
 	errBrokenJSON       = unreadable("request body is not valid JSON")
 	errTooDeep          = unreadable(fmt.Sprintf("request body is JSON nested deeper than %d levels", maxDepth))
 	errObjectValue      = unreadable("request has an object in a field that takes a plain value")
+	errLongValue        = unreadable(fmt.Sprintf("request gives more than %d KiB of non-ASCII text for one field", maxUnicodeSize>>10))
 	errBoundary         = unreadable("multipart request does not declare one plain boundary")
 	errBrokenMultipart  = unreadable("request body is not valid multipart")
 	errTransferEncoding = unreadable("multipart field does not fit its Content-Transfer-Encoding")

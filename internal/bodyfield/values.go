@@ -8,6 +8,10 @@ import (
 // MaxValues is how many distinct values a request may give for one field.
 const MaxValues = 4
 
+// maxUnicodeSize caps the text that is normalised for one field, which is by far
+// the slowest step: one character can expand to eighteen.
+const maxUnicodeSize = 32 << 10
+
 // Values returns the distinct normalised, non-empty values that any backend
 // might read for field (dots for nesting), from the query string and from the
 // body. It uses the request's URL and headers as they are now. Errors are
@@ -39,6 +43,8 @@ type search struct {
 	field   fieldPath
 	charset charset
 	values  []string
+
+	unicodeSize int
 }
 
 func (s *search) inBody(body []byte, header http.Header) error {
@@ -83,6 +89,11 @@ func (s *search) addBytes(value string, charsets ...charset) error {
 }
 
 func (s *search) add(value string) error {
+	if !isASCII(value) {
+		if s.unicodeSize += len(value); s.unicodeSize > maxUnicodeSize {
+			return errLongValue
+		}
+	}
 	value = Normalize(value)
 	if value == "" || slices.Contains(s.values, value) {
 		return nil

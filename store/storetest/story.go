@@ -106,9 +106,9 @@ func (o outcome) waits(d time.Duration) outcome {
 	return o.expect(o.Wait == micros(d), "a wait of "+d.String())
 }
 
-func (o outcome) wholeIn(d time.Duration) outcome {
+func (o outcome) wholeIn(d time.Duration) {
 	o.story.Helper()
-	return o.expect(o.Reset == micros(d), "a reset of "+d.String())
+	o.expect(o.Reset == micros(d), "a reset of "+d.String())
 }
 
 func (o outcome) uses(units int64) outcome {

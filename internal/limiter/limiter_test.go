@@ -1,0 +1,157 @@
+package limiter_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/limiter"
+	"github.com/caddysluice/caddy-sluice/store"
+	"github.com/caddysluice/caddy-sluice/store/memory"
+	"github.com/caddysluice/caddy-sluice/store/storetest"
+)
+
+// A desk is a limiter in a bubble, where time passes only when all wait.
+type desk struct {
+	*testing.T
+	*limiter.Limiter
+	room   *limiter.Room
+	closed chan struct{}
+}
+
+func atDesk(t *testing.T, test func(d desk)) {
+	synctest.Test(t, func(t *testing.T) {
+		d := desk{T: t, room: limiter.NewRoom(), closed: make(chan struct{})}
+		d.Limiter = limiter.New(memory.New(nil), d.room, func() { close(d.closed) })
+		test(d)
+		d.Retire()
+		<-d.closed
+	})
+}
+
+func (d desk) decide(ctx context.Context, limits ...*algorithms.Limit) *limiter.Decision {
+	var checks []store.Check
+	for _, l := range limits {
+		checks = append(checks, storetest.Check(l.Algorithm.Name, l, 1))
+	}
+	decision := d.Decide(ctx, checks)
+	return &decision
+}
+
+// crowd sends n requests at once, and wants the admitted ones to start at these
+// seconds. Each works for that long, and then its charge is kept or refunded.
+func (d desk) crowd(n int, work time.Duration, keep bool, want []float64, limits ...*algorithms.Limit) {
+	d.Helper()
+	var mu sync.Mutex
+	var all sync.WaitGroup
+	var starts []float64
+	began := time.Now()
+	for range n {
+		all.Go(func() {
+			decision := d.decide(d.Context(), limits...)
+			defer decision.End()
+			if !decision.Admitted() {
+				return
+			}
+			mu.Lock()
+			starts = append(starts, time.Since(began).Seconds())
+			mu.Unlock()
+			time.Sleep(work)
+			decision.Settle(func(int) bool { return keep })
+		})
+	}
+	all.Wait()
+	if !slices.Equal(starts, want) || d.room.Waiting() != 0 {
+		d.Errorf("admitted at %v, want %v; %d still wait", starts, want, d.room.Waiting())
+	}
+}
+
+func delayed(events int64, seconds ...algorithms.Micros) *algorithms.Limit {
+	l := storetest.Limit(algorithms.SlidingLog, events, time.Hour)
+	for _, s := range seconds {
+		l.Delays = append(l.Delays, s*algorithms.Second)
+	}
+	return l
+}
+
+func failuresOnly(l *algorithms.Limit) *algorithms.Limit {
+	l.Provisional = true
+	return l
+}
+
+func TestParallelAttemptsGainNothingOnDelays(t *testing.T) {
+	atDesk(t, func(d desk) { d.crowd(12, 0, true, []float64{0, 0, 0, 0, 0, 1, 2, 4, 8}, delayed(5, 1, 2, 4, 8)) })
+}
+
+func TestRequestWaitsOnceForItsLongestHold(t *testing.T) {
+	queue := storetest.Limit(algorithms.LeakyBucket, 1, 2*time.Second)
+	queue.MaxWait = 60 * algorithms.Second
+	atDesk(t, func(d desk) { d.crowd(4, 0, true, []float64{0, 3, 4, 9}, queue, delayed(1, 3, 1, 9)) })
+}
+
+func TestHeldRequestKeepsItsSlot(t *testing.T) {
+	atDesk(t, func(d desk) {
+		d.crowd(3, time.Second, true, []float64{0, 5}, delayed(1, 5, 5), storetest.Limit(algorithms.Concurrency, 2, 0))
+	})
+}
+
+func TestRightPasswordsTakeTurns(t *testing.T) {
+	atDesk(t, func(d desk) {
+		d.crowd(6, time.Second, false, []float64{0, 0, 1, 1, 2, 2}, failuresOnly(delayed(2, 60)))
+	})
+}
+
+func TestWrongPasswordsAreDelayedOnceTheyAreKnown(t *testing.T) {
+	atDesk(t, func(d desk) { d.crowd(9, time.Second, true, []float64{0, 0, 4}, failuresOnly(delayed(2, 3))) })
+}
+
+func TestPatienceEnds(t *testing.T) {
+	atDesk(t, func(d desk) { d.crowd(3, time.Minute, false, []float64{0, 7}, failuresOnly(delayed(1, 2))) })
+}
+
+func TestFullRoomRefusesOnlyWhoWouldWait(t *testing.T) {
+	atDesk(t, func(d desk) {
+		d.room.SetCapacity(1)
+		limit := delayed(2, 1, 2, 3)
+		d.crowd(5, 0, true, []float64{0, 0, 1}, limit)
+		d.crowd(1, 0, true, []float64{2}, limit)
+	})
+}
+
+func TestLeavingOrClosingEndsAWait(t *testing.T) {
+	atDesk(t, func(d desk) {
+		limit := failuresOnly(delayed(1, 60, 60))
+		d.crowd(1, 0, true, []float64{0}, limit)
+
+		impatient, cancel := context.WithTimeout(d.Context(), time.Second)
+		defer cancel()
+		left := d.decide(impatient, limit)
+		left.End()
+		time.AfterFunc(time.Second, d.room.Close)
+		shutOut := d.decide(d.Context(), limit)
+		shutOut.End()
+		if !left.Abandoned || shutOut.Fired() != 0 || shutOut.Results[0].Used != 2 {
+			d.Errorf("want only the one that left to stay charged: %+v, %+v", left, shutOut)
+		}
+	})
+}
+
+func TestLongRequestKeepsItsSlotAndItsStore(t *testing.T) {
+	atDesk(t, func(d desk) {
+		slots := storetest.Limit(algorithms.Concurrency, 1, 0)
+		socket := d.decide(d.Context(), slots)
+		d.Retire()
+		time.Sleep(10 * time.Minute)
+		d.crowd(1, 0, true, nil, slots)
+		select {
+		case <-d.closed:
+			d.Error("the store was closed under a request")
+		default:
+		}
+		socket.End()
+	})
+}
