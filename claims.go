@@ -12,7 +12,7 @@ import (
 type claim struct {
 	zone *Zone
 	tier *tier
-	key  string // as text, and only under log_key
+	key  *identity // only under log_key
 }
 
 // gatherClaims finds what the request owes each zone. A zone in a dry run never
@@ -66,7 +66,7 @@ func (p *passage) claimIn(zone *Zone) error {
 		}
 		c := claim{zone: zone, tier: t}
 		if p.handler.LogKey {
-			c.key = zone.describe(p.identity.template, slices.Clone(values))
+			c.key = &identity{template: p.identity.template, values: slices.Clone(values)}
 		}
 		p.claims = append(p.claims, c)
 		p.checks = append(p.checks, store.Check{

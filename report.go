@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"fmt"
 	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -110,13 +111,13 @@ func (p *passage) logCheck(message string, i int) {
 	}
 	key := zap.Skip()
 	if p.handler.LogKey {
-		key = zap.String("key", c.key)
+		key = clientText("key", c.zone.describe(c.key.template, c.key.values))
 	}
 	p.log(message, c.zone, zap.String("cause", cause), zap.Duration("wait", result.Wait.Duration()), key)
 }
 
 func (p *passage) log(message string, zone *Zone, details ...zap.Field) {
-	fields := []zap.Field{zap.String("zone", zone.name), zap.String("client_ip", p.clientIPText()), zap.String("path", p.URL.Path)}
+	fields := []zap.Field{zap.String("zone", zone.name), zap.String("client_ip", p.clientIPText()), clientText("path", p.URL.Path)}
 	if zone.DryRun {
 		fields = append(fields, zap.Bool("dry_run", true))
 	}
@@ -125,6 +126,9 @@ func (p *passage) log(message string, zone *Zone, details ...zap.Field) {
 	}
 	p.handler.log.Info(message, append(fields, details...)...)
 }
+
+// clientText is cut short, since a key may be as long as a body.
+func clientText(field, text string) zap.Field { return zap.String(field, fmt.Sprintf("%.512s", text)) }
 
 func (p *passage) nameInAccessLog(field string, zone *Zone) {
 	if extra, ok := p.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
