@@ -2,51 +2,61 @@ package sluice
 
 import (
 	"fmt"
-	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
-	"go.uber.org/zap"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
-const moveAfterAuth = "move the zone to " + afterAuthDirective +
-	", in the same block as the authentication (in a route block or in JSON: put the handler after it)"
+const moveAfterAuth = "put the zone in " + afterAuthDirective +
+	", in the same block as the authentication; where a route block, an order line or JSON sets the order, put it later there"
 
-// An auditor checks that one zone reads nothing before it can be trusted.
+// An auditor checks one zone against the routes around it: above all, that it
+// reads nothing before it can be trusted.
 type auditor struct {
 	*routeTree
-	zone  *Zone
-	place routecheck.Place
-	warn  func(message, fix string)
+	limiter  placedLimiter
+	zone     *Zone
+	place    routecheck.Place
+	warnings *warnings
 }
 
-// audit fails on what must be a mistake, and warns once of what may be one.
-func (t *routeTree) audit(log *zap.Logger) error {
-	warned := map[[2]string]bool{}
-	for _, index := range slices.Sorted(maps.Keys(t.limiters)) {
-		h := t.limiters[index]
-		if h.compile() != nil {
+// audit fails on what must be a mistake, and warns of what may be one.
+func (t *routeTree) audit(w *warnings) error {
+	for _, limiter := range t.limiters {
+		if limiter.compile() != nil {
 			continue // its own Provision will say why
 		}
-		for _, zone := range h.zones {
-			a := auditor{routeTree: t, zone: zone, place: t.chain.At(index, routecheck.ConditionOf(zone.MatchRaw))}
-			a.warn = func(message, fix string) {
-				if id := [2]string{zone.name, message}; !warned[id] {
-					warned[id] = true
-					log.Warn(message, zap.String("zone", zone.name), zap.String("fix", fix))
-				}
-			}
-			if err := a.checkZone(routecheck.ConditionOf(slices.Concat(zone.MatchRaw, h.ExemptRaw))); err != nil {
-				return within(zone.label(), err)
+		place := limiter.chain.At(limiter.index)
+		for _, zone := range limiter.zones {
+			a := auditor{routeTree: t, limiter: limiter, zone: zone, place: zone.placeIn(limiter.Handler, place), warnings: w}
+			if err := a.checkZone(); err != nil {
+				return within(strings.TrimSuffix(zone.label()+" on "+place.Host(), " on "), err)
 			}
 		}
 	}
 	return nil
 }
 
-func (a auditor) checkZone(matchers routecheck.Condition) error {
+func (a auditor) warn(message, fix string) { a.warnings.once(a.zone.name, message, fix) }
+
+func (a auditor) checkZone() error {
+	if err := a.checkKeys(); err != nil {
+		return within("key", err)
+	}
+	if err := a.checkMatchers(); err != nil {
+		return within("matcher", err)
+	}
+	if err := a.checkRole(); err != nil {
+		return within("role", err)
+	}
+	return a.zone.costs.checkFit(a.zone.rules, a.place)
+}
+
+func (a auditor) checkKeys() error {
 	for i, t := range a.zone.templates {
 		if i < len(a.zone.FallbackKeys) && t.alwaysHasValue() {
 			a.warn("the key "+t.text+" always has a value, so the templates after it are never used",
@@ -54,37 +64,83 @@ func (a auditor) checkZone(matchers routecheck.Condition) error {
 		}
 		for _, p := range t.placeholders {
 			if err := a.checkSupplied(p.name); err != nil {
-				return within("key", err)
+				return err
 			}
 			if header, ok := strings.CutPrefix(p.name, headerPrefix); ok {
-				a.checkHeader(header)
+				a.checkHeader(http.CanonicalHeaderKey(header))
 			}
 		}
 	}
-	if matchers.Mentions(authUserPrefix) {
-		if err := a.checkSupplied(authUserPrefix + "*"); err != nil {
-			return within("match or exempt", err)
-		}
-	}
+	return nil
+}
+
+func (a auditor) checkMatchers() error {
+	matchers := routecheck.ConditionOf(slices.Concat(a.zone.MatchRaw, a.limiter.ExemptRaw))
 	for _, header := range matchers.Headers() {
-		a.checkHeader(header)
+		a.checkHeader(http.CanonicalHeaderKey(header))
 	}
+	routes := (*a.limiter.chain)[a.limiter.index].Routes
+	if ofHandler := routes[len(routes)-1].When; matchers.Mentions(authUserPrefix) || ofHandler.Mentions(authUserPrefix) {
+		return a.checkUser(authUserPrefix + "*")
+	}
+	return nil
+}
+
+func (a auditor) checkRole() error {
 	if a.zone.Role == nil {
 		return nil
 	}
-	return within("role", a.checkRole(a.zone.Role.source.name))
+	name := a.zone.Role.source.name
+	header, isHeader := strings.CutPrefix(name, headerPrefix)
+	switch {
+	case isHeader && a.beforeForwardAuth(header):
+		return fmt.Errorf("the header %s is read before forward_auth sets it, so a client could pick its role: %s", header, moveAfterAuth)
+	case isHeader && a.place.AlwaysAfter(sets(header)):
+	case isHeader && a.place.MayBeAfter(sets(header)):
+		a.warn("the role header "+header+" is overwritten on only some of the zone's requests, so on the others a client can pick its role",
+			"give the zone the matcher of the forward_auth that sets it, or let that match every request")
+	case isHeader:
+		a.warn("nothing overwrites the role header "+header+" before the zone reads it, so a client can pick its role",
+			`add "copy_headers `+header+`" to a forward_auth, and put the zone in `+afterAuthDirective)
+	case strings.HasPrefix(name, queryPrefix) || strings.HasPrefix(name, cookiePrefix):
+		a.warn("the role {"+name+"} is the client's own text", "take it from a header that forward_auth sets, or from {http.auth.user.*}")
+	}
+	return a.checkSupplied(name)
 }
 
+// checkSupplied looks for what gives a placeholder its value.
 func (a auditor) checkSupplied(name string) error {
-	authenticates := func(s routecheck.Step) bool { return s.Authenticates }
+	defines := func(s routecheck.Step) bool { return slices.Contains(s.Defines, name) }
+	variable, isVariable := strings.CutPrefix(name, varsPrefix)
 	switch {
-	case strings.HasPrefix(name, authUserPrefix) && a.place.ComesTooEarly(authenticates, authenticates):
-		return fmt.Errorf("{%s} is read before the authentication that supplies it: %s", name, moveAfterAuth)
-	case slices.Contains(a.mapped, name) || caddyKnows(name):
-	case !strings.Contains(name, "."):
+	case name == clientIPPlaceholder || name == varsPrefix+caddyhttp.TrustedProxyVarKey:
+	case slices.Contains(a.defined, name):
+		if a.place.ComesTooEarly(defines, defines) {
+			a.warn("{"+name+"} is read before the map or vars that sets it",
+				"put that in the same block as the limit, and remove any order line that moves the limit before it")
+		}
+	case strings.HasPrefix(name, authUserPrefix):
+		return a.checkUser(name)
+	case isVariable && !a.hasPlugins:
+		a.warn("{"+name+"} is never set", `add "vars `+variable+` <value>", or check its spelling`)
+	case caddyKnows(name):
+	case !strings.Contains(name, ".") && !a.hasPlugins:
 		return fmt.Errorf("{%s} is not a placeholder of Caddy, and no map defines it: write one such as {client_ip} or {header.X-User}", name)
-	default:
-		a.warn(fmt.Sprintf("{%s} is not a placeholder of Caddy, and has no value unless a plugin sets it", name), "check its spelling")
+	case !a.place.MayBeAfter(func(s routecheck.Step) bool { return s.Plugin }):
+		a.warn("{"+name+"} is not a placeholder of Caddy, and no plugin's handler runs before the zone to set it",
+			"check its spelling, and the order of the directives")
+	}
+	return nil
+}
+
+func (a auditor) checkUser(name string) error {
+	authenticates := func(s routecheck.Step) bool { return s.Authenticates }
+	if a.place.ComesTooEarly(authenticates, authenticates) {
+		return fmt.Errorf("{%s} is read before the authentication that supplies it: %s", name, moveAfterAuth)
+	}
+	if !a.hasAuthentication && !a.hasPlugins {
+		a.warn("{"+name+"} is never set: basic_auth would set it, but forward_auth does not",
+			"with forward_auth, read a header that its copy_headers names, such as {header.X-User}")
 	}
 	return nil
 }
@@ -98,25 +154,11 @@ func (a auditor) beforeForwardAuth(header string) bool {
 }
 
 func (a auditor) checkHeader(header string) {
-	if a.beforeForwardAuth(header) {
-		a.warn("the header "+header+" is read before forward_auth sets it, so it is the client's own text", moveAfterAuth)
-	}
-	if strings.Contains(header, "_") && len(a.server.ExpectedUnderscoreHeaders) == 0 && !a.place.AlwaysAfter(sets(header)) {
-		a.warn("Caddy drops the header "+header+" from requests, for its underscore",
-			`write it with hyphens, or add "expected_underscore_headers `+header+`" to the global servers option`)
-	}
-}
-
-func (a auditor) checkRole(name string) error {
-	header, isHeader := strings.CutPrefix(name, headerPrefix)
 	switch {
-	case isHeader && a.beforeForwardAuth(header):
-		return fmt.Errorf("the header %s is read before forward_auth sets it, so a client could pick its role: %s", header, moveAfterAuth)
-	case isHeader && !a.place.AlwaysAfter(sets(header)):
-		a.warn("the role header "+header+" is not overwritten on every request that reaches the zone, so a client may pick its role",
-			`add "copy_headers `+header+`" to a forward_auth that matches all these requests, and use `+afterAuthDirective)
-	case strings.HasPrefix(name, queryPrefix) || strings.HasPrefix(name, cookiePrefix):
-		a.warn("the role {"+name+"} is the client's own text", "take it from a header that forward_auth sets, or from {http.auth.user.*}")
+	case a.beforeForwardAuth(header):
+		a.warn("the header "+header+" is read before forward_auth sets it, so it is the client's own text", moveAfterAuth)
+	case strings.Contains(header, "_") && len(a.server.ExpectedUnderscoreHeaders) == 0 && !a.place.MayBeAfter(sets(header)):
+		a.warn("Caddy drops the header "+header+" from requests, for its underscore",
+			`use a header with hyphens, or add "expected_underscore_headers `+header+`" to the global servers option`)
 	}
-	return a.checkSupplied(name)
 }

@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -9,6 +10,8 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
 // A directiveParser reads one rate_limit or rate_limit_after_auth.
@@ -44,7 +47,7 @@ func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, e
 		err = p.handler.compile()
 	}
 	if err == nil {
-		err = p.checkNames(root)
+		err = cmp.Or(p.checkNames(root), p.checkCosts(root))
 	}
 	return p.handler, root.locate(err)
 }
@@ -78,7 +81,7 @@ func (p directiveParser) parseOneLine(root *line) error {
 	events, eventsErr := parsePositive[int64](root.args[1])
 	window, windowErr := parseDuration(root.args[2])
 	p.handler.Zones[root.args[0]] = &Zone{Key: "{" + clientIPPlaceholder + "}", MaxEvents: events, Window: window}
-	return within("zone "+root.args[0], errors.Join(within("events", eventsErr), within("window", windowErr)))
+	return within("zone "+root.args[0], cmp.Or(within("events", eventsErr), within("window", windowErr)))
 }
 
 // checkNames finds one name with two limits while both lines are still known.
@@ -93,6 +96,24 @@ func (p directiveParser) checkNames(root *line) error {
 			p.helper.State[id] = use{zone.rules, fmt.Sprintf("at %s:%d", token.File, token.Line)}
 		} else if !first.rules.equal(zone.rules) {
 			return within(zone.label(), errTwoLimits(first.where))
+		}
+	}
+	return nil
+}
+
+// checkCosts finds a cost that cannot fit while its line is still known. Imported
+// costs may be meant for other routes, so they wait until the routes are known.
+func (p directiveParser) checkCosts(root *line) error {
+	for _, zone := range p.handler.zones {
+		owner := root
+		if zone.Cost != nil {
+			owner = root.find(zone.label())
+		}
+		if owner.find("cost").imported() {
+			continue
+		}
+		if err := zone.costs.checkFit(zone.rules, zone.placeIn(p.handler, routecheck.Anywhere())); err != nil {
+			return within(zone.label(), err)
 		}
 	}
 	return nil
@@ -113,12 +134,14 @@ func (p directiveParser) matchers(into *caddyhttp.RawMatcherSets) func(*line) er
 		switch {
 		case err != nil:
 			return err
-		case isToken:
-			err = l.expect(1, 1, "@name")
-		default:
-			if set, err = caddyhttp.ParseCaddyfileNestedMatcherSet(l.dispenser()); err == nil && len(set) == 0 {
-				err = errors.New("has no matcher: give @name, or one such as path /api/*")
-			}
+		case isToken && len(l.args)+len(l.block) > 1:
+			return fmt.Errorf(`takes one @name or path: repeat the line for more, or write "%s path /a /b"`, l.label)
+		case !isToken:
+			set, err = caddyhttp.ParseCaddyfileNestedMatcherSet(l.dispenser())
+		}
+		// An empty match is harmless, while an empty exempt would lift every limit.
+		if err == nil && len(set) == 0 && l.label == "exempt" {
+			err = errors.New("would exempt every request: give @name, or a matcher such as path /health")
 		}
 		if set == nil {
 			set = caddy.ModuleMap{}

@@ -48,8 +48,11 @@ func parseGlobalOption(d *caddyfile.Dispenser, earlier any) (any, error) {
 }
 
 func (a *App) parseStore(l *line) error {
-	if len(l.args) != 1 {
-		return errors.New(`write "store memory" or "store <url>"; if the URL comes from a variable, it is not set`)
+	if len(l.args) == 0 {
+		return errors.New(`write "store memory" or "store <url>"; if the URL comes from a variable, that is not set`)
+	}
+	if len(l.args) > 1 {
+		return errors.New("takes one URL: put further addresses and options in its block")
 	}
 	s := &StoreConfig{URL: l.args[0]}
 	a.Store = s

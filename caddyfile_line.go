@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -40,6 +42,17 @@ func (l *line) dispenser() *caddyfile.Dispenser {
 	return d
 }
 
+// imported reports whether any of the line comes from a snippet or another file,
+// which a token shows only in its errors.
+func (l *line) imported() bool {
+	for d := caddyfile.NewDispenser(l.tokens); d.Next(); {
+		if strings.Contains(d.Err("").Error(), " import chain ") {
+			return true
+		}
+	}
+	return false
+}
+
 // A lineError knows its line, where an optionError only has a name.
 type lineError struct {
 	error
@@ -50,6 +63,9 @@ type lineError struct {
 func (l *line) locate(err error) error {
 	if err == nil {
 		return nil
+	}
+	if strings.Contains(err.Error(), ", at "+l.tokens[0].File+":") {
+		return err // Caddy's own parser has named the line
 	}
 	blamed := l
 	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
@@ -81,11 +97,11 @@ type options map[string]func(*line) error
 
 // homes says where an option belongs, for when it is met elsewhere.
 var homes = map[string]string{
-	"inside a zone":                                       "match key events window algorithm role delay count_status ban ipv4_prefix ipv6_prefix hide_headers dry_run",
-	"in the block of algorithm":                           "burst max_wait",
-	"in a site's rate_limit block, outside any zone":      "zone cost exempt quota_headers json_body jitter log_key disable_metrics",
-	"in the rate_limit block of the global options":       "store max_keys max_waiting",
-	"in the block of store, in the global rate_limit one": "cluster sentinel sentinel_auth password tls_ca tls_client_auth prefix timeout on_failure",
+	"inside a zone":                                          "match key events window algorithm role delay count_status ban ipv4_prefix ipv6_prefix hide_headers dry_run",
+	"in the block of algorithm":                              "burst max_wait",
+	"in the rate_limit of a site, outside any zone":          "zone cost exempt quota_headers json_body jitter log_key disable_metrics",
+	"in the global rate_limit option":                        "store max_keys max_waiting",
+	"in the block of store, in the global rate_limit option": "cluster sentinel sentinel_auth password tls_ca tls_client_auth prefix timeout on_failure",
 }
 
 var plainWord = regexp.MustCompile(`^[\w-]+$`)
@@ -118,23 +134,30 @@ func (l *line) blame(err error) error {
 	return within(l.label, err)
 }
 
-func unknownOption(name string, known options) error {
+// misplaced returns nil if no block takes the option.
+func misplaced(name string) error {
 	for home, names := range homes {
 		if slices.Contains(strings.Fields(names), strings.ToLower(name)) {
 			return fmt.Errorf("%s is misplaced: it belongs %s", name, home)
 		}
 	}
-	if !plainWord.MatchString(name) {
-		name = "(not a word)" // it may be a URL with a password
+	return nil
+}
+
+func unknownOption(name string, known options) error {
+	what := "unknown option"
+	// A stray word may be a password, or a URL with one.
+	if plainWord.MatchString(name) && known["password"] == nil {
+		what += " " + name
 	}
-	return fmt.Errorf("unknown option %s: write one of %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+	return cmp.Or(misplaced(name), fmt.Errorf("%s: write one of %s", what, strings.Join(slices.Sorted(maps.Keys(known)), ", ")))
 }
 
 // expect checks a line that has no block. It quotes no argument, since one may
 // be a password.
 func (l *line) expect(least, most int, usage string) error {
 	if len(l.args) < least || len(l.args) > most || len(l.block) > 0 {
-		return fmt.Errorf("write %q", strings.TrimSpace(l.label+" "+usage))
+		return fmt.Errorf("write %q", l.label+" "+usage)
 	}
 	return nil
 }
@@ -142,7 +165,10 @@ func (l *line) expect(least, most int, usage string) error {
 func flag(into *bool) func(*line) error {
 	return func(l *line) error {
 		*into = true
-		return l.expect(0, 0, "")
+		if len(l.args)+len(l.block) > 0 {
+			return errors.New("takes no argument: write it alone to turn it on, or leave it out")
+		}
+		return nil
 	}
 }
 
@@ -201,7 +227,7 @@ func parseDuration(text string) (caddy.Duration, error) {
 		return 0, fmt.Errorf("%q is not a duration: write a number and a unit, such as 500ms, 30s, 15m, 1h or 7d", text)
 	case capitalM.MatchString(text):
 		return 0, fmt.Errorf("%q could be minutes or months: write m for minutes, or days such as 30d", text)
-	case d <= 0:
+	case d < time.Millisecond:
 		return 0, fmt.Errorf("must be at least 1ms, not %s", text)
 	}
 	return caddy.Duration(d), nil

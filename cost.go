@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
@@ -76,7 +78,7 @@ func ruleLabel(i int) string { return fmt.Sprint("rule ", i+1) }
 func (r *CostRule) check() error {
 	switch {
 	case r.Cost == nil:
-		return mistake("cost", "is required")
+		return mistake("cost", "is required, and must be from 0 to %d", algorithms.MaxEvents)
 	case (r.Path == "") == (len(r.MatchRaw) == 0) || r.Method != "" && r.Path == "":
 		return mistake("path", "give a path, with or without a method, or else a matcher")
 	case r.Path != "" && r.Path[0] != '/' && r.Path[0] != '*':
@@ -96,40 +98,46 @@ func (r *CostRule) matchers() caddyhttp.RawMatcherSets {
 	if bare := strings.TrimSuffix(r.Path, "/"); bare != "" && !strings.HasSuffix(r.Path, "*") {
 		paths = []string{bare, bare + "/"}
 	}
+	if strings.EqualFold(r.Method, http.MethodGet) {
+		return r.matching(paths, http.MethodHead)
+	}
+	return r.matching(paths)
+}
+
+func (r *CostRule) matching(paths []string, otherMethods ...string) caddyhttp.RawMatcherSets {
 	set := map[string]json.RawMessage{"path": caddyconfig.JSON(paths, nil)}
-	switch method := strings.ToUpper(r.Method); method {
-	case "":
-	case http.MethodGet:
-		set["method"] = caddyconfig.JSON([]string{method, http.MethodHead}, nil)
-	default:
-		set["method"] = caddyconfig.JSON([]string{method}, nil)
+	if r.Method != "" {
+		set["method"] = caddyconfig.JSON(append([]string{strings.ToUpper(r.Method)}, otherMethods...), nil)
 	}
 	return caddyhttp.RawMatcherSets{set}
 }
 
+// asWritten leaves out the other spellings, which the routes may well ignore.
+func (r *CostRule) asWritten() routecheck.Condition {
+	if r.Path == "" {
+		return routecheck.ConditionOf(r.MatchRaw)
+	}
+	return routecheck.ConditionOf(r.matching([]string{r.Path}))
+}
+
 // checkFit finds a cost that a zone would always refuse. Where matchers leave it
 // open whether the two meet, the config gets the benefit of the doubt.
-func (c *Costs) checkFit(zone *rules, match, exempt routecheck.Condition) error {
+func (c *Costs) checkFit(zone *rules, place routecheck.Place) error {
 	if c == nil {
 		return nil
 	}
 	tooHigh := func(what string, cost int64) error {
-		return mistake("cost", "%s costs %d, which can never fit in %d: raise the limit, lower the cost, or give the zone its own cost or match",
+		return mistake("cost", "%s costs %d, which can never fit in a limit of %d: raise the limit, lower the cost, or give the zone its own cost or match",
 			what, cost, zone.base.Capacity())
 	}
 	for i, rule := range c.Rules {
-		when := routecheck.ConditionOf(rule.matchers())
-		apart := when.Excludes(match) || len(exempt) > 0 && when.Implies(exempt)
-		unclear := match.Opaque() || exempt.Opaque() || when.Opaque() && len(match)+len(exempt) > 0
-		if !zone.fits(*rule.Cost) && !apart && !unclear {
-			return tooHigh(strings.TrimSpace(ruleLabel(i)+" "+strings.TrimSpace(rule.Method+" "+rule.Path)), *rule.Cost)
+		if !zone.fits(*rule.Cost) && place.Sees(rule.asWritten()) {
+			return tooHigh(cmp.Or(strings.TrimSpace(rule.Method+" "+rule.Path), ruleLabel(i)), *rule.Cost)
 		}
-		if len(match) > 0 && match.Implies(when) {
-			return nil // later rules and the default never reach this zone
-		}
+		place = place.Unless(routecheck.ConditionOf(rule.matchers()))
 	}
-	if !zone.fits(c.fallback()) {
-		return tooHigh("every other request", c.fallback())
+	if !zone.fits(c.fallback()) && place.Sees(nil) {
+		return tooHigh("a request that no rule matches", c.fallback())
 	}
 	return nil
 }

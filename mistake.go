@@ -35,6 +35,32 @@ func between(d caddy.Duration, least, most time.Duration) bool {
 	return time.Duration(d) >= least && time.Duration(d) <= most
 }
 
+func checkDuration(option string, d caddy.Duration, most time.Duration) error {
+	if between(d, time.Millisecond, most) {
+		return nil
+	}
+	var hint string
+	if d > 0 && time.Duration(d) < time.Millisecond {
+		hint = ` (in JSON a number counts nanoseconds: write a string such as "60s")`
+	}
+	return mistake(option, "must be from 1ms to %s, not %s%s", durationText(most), durationText(time.Duration(d)), hint)
+}
+
+// durationText writes 400d or 2h, where Go writes 9600h0m0s or 2h0m0s.
+func durationText(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d == 0:
+		return "0"
+	case d%day == 0:
+		return fmt.Sprintf("%dd", d/day)
+	case d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	default:
+		return d.String()
+	}
+}
+
 func checkCount(option string, n, least int64) error {
 	if n < least || n > algorithms.MaxEvents {
 		return mistake(option, "must be from %d to %d, not %d", least, algorithms.MaxEvents, n)

@@ -22,13 +22,16 @@ import (
 // A placeholder that does not exist has no value, and its zone would quietly
 // count by client IP. So names are checked at load.
 
+const varsPrefix = "http.vars."
+
 var (
-	guessAtClientIP = regexp.MustCompile(`^(http\.)?(request\.|vars\.)?(remote|client|real)[_.]?(ip|addr|address)$|^ip$`)
+	// Other plain words, such as {real_ip}, may be a map's: the audit knows those.
+	guessAtClientIP = regexp.MustCompile(`^(http\.|http\.request\.|request\.)(remote|client|real)[_.]?(ip|addr|address)$|^remote_ip$`)
 	certificateName = regexp.MustCompile(`(\.san\.\w+)\.\d+$`)
 
 	// Caddy expands these only in a Caddyfile, and only before a plain word.
 	shorthandPrefixes = map[string]string{
-		"body": bodyFieldPrefix, "header": headerPrefix, "cookie": cookiePrefix, "query": queryPrefix, "vars": "http.vars.",
+		"body": bodyFieldPrefix, "header": headerPrefix, "cookie": cookiePrefix, "query": queryPrefix, "vars": varsPrefix, "re": "http.regexp.",
 	}
 
 	// Handlers and matchers fill these in as a request passes.
@@ -44,12 +47,12 @@ func checkPlaceholder(name string) error {
 	switch {
 	case strings.TrimSpace(name) == "" || strings.HasSuffix(name, "."):
 		return fmt.Errorf("%s lacks a name", written)
-	case long == written && guessAtClientIP.MatchString(strings.ToLower(name)) && !strings.HasPrefix(name, "http.vars."):
-		return fmt.Errorf("%s is not a placeholder of Caddy: write {client_ip} ({%s} in JSON)", written, clientIPPlaceholder)
 	case long != written:
-		return fmt.Errorf("%s is no placeholder here (shorthands are lower-case, and only for a Caddyfile): write %s", written, long)
+		return fmt.Errorf("%s is a shorthand that Caddy does not expand here: write %s", written, long)
+	case guessAtClientIP.MatchString(strings.ToLower(name)):
+		return fmt.Errorf("%s is not a placeholder of Caddy: write {client_ip} ({%s} in JSON)", written, clientIPPlaceholder)
 	case strings.HasPrefix(name, requestPrefix) && !caddyKnows(name):
-		return fmt.Errorf("%s is not a request placeholder of Caddy: see caddyserver.com/docs/json/apps/http/#docs; the client IP is {client_ip}", written)
+		return fmt.Errorf("%s is not a placeholder of Caddy: check its spelling at caddyserver.com/docs/json/apps/http", written)
 	case strings.HasPrefix(name, "http.rate_limit.") && !strings.HasPrefix(name, bodyFieldPrefix):
 		return fmt.Errorf("%s cannot be read here: for a field of the body, write {%s<field>}", written, bodyFieldPrefix)
 	}
@@ -80,7 +83,7 @@ func caddyKnows(name string) bool {
 		TLS: &tls.ConnectionState{HandshakeComplete: true, PeerCertificates: []*x509.Certificate{{SerialNumber: new(big.Int)}}},
 	}
 	repl := caddy.NewReplacer()
-	caddyhttp.PrepareRequest(r.WithContext(context.WithValue(context.Background(), http.LocalAddrContextKey, new(net.TCPAddr))), repl, nil, nil)
+	caddyhttp.PrepareRequest(r.WithContext(context.WithValue(context.Background(), http.LocalAddrContextKey, new(net.TCPAddr))), repl, nil, new(caddyhttp.Server))
 	_, known := repl.Get(certificateName.ReplaceAllString(name, "$1"))
 	return known
 }

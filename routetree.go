@@ -3,6 +3,7 @@ package sluice
 import (
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -14,53 +15,78 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/headers"
 	maphandler "github.com/caddyserver/caddy/v2/modules/caddyhttp/map"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
 
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
+
+// earlyHints is the one static response after which a request goes on.
+const earlyHints = "103"
 
 // A routeTree is a server's handlers, flattened into the order in which they
 // may run. Caddy is halfway through provisioning them, so some are modules
 // already and the rest are still JSON.
 type routeTree struct {
-	server         *caddyhttp.Server
-	chain          routecheck.Chain
-	limiters       map[int]*Handler // by place in the chain
-	mapped         []string         // the placeholders that map handlers define
-	hasErrorRoutes bool
-	invoking       []string // keeps a named route from being entered inside itself
+	server   *caddyhttp.Server
+	limiters []placedLimiter
+	defined  []string // the placeholders of map and vars handlers
+
+	hasErrorRoutes, hasAuthentication, hasPlugins bool
+
+	chain    *routecheck.Chain // the one being read
+	invoking []string          // keeps a named route from being entered inside itself
+}
+
+type placedLimiter struct {
+	*Handler
+	chain *routecheck.Chain
+	index int
 }
 
 func readRouteTree(server *caddyhttp.Server) *routeTree {
-	t := &routeTree{server: server, limiters: map[int]*Handler{}}
+	t := &routeTree{server: server, chain: new(routecheck.Chain)}
 	t.addRoutes(server.Routes, routecheck.Step{})
-	t.noteErrorRoutes(server.Errors)
+	t.addErrorRoutes(server.Errors)
 	return t
 }
 
 func (t *routeTree) addRoutes(routes caddyhttp.RouteList, outer routecheck.Step) {
+	groups := map[string][]*routecheck.Route{}
 	for _, route := range routes {
-		when := routecheck.ConditionOf(route.MatcherSetsRaw)
+		entered := &routecheck.Route{When: routecheck.ConditionOf(route.MatcherSetsRaw), Rivals: groups[route.Group], Terminal: route.Terminal}
 		if len(route.MatcherSets) > 0 {
-			when = conditionOf(route.MatcherSets)
+			entered.When = conditionOf(route.MatcherSets)
+		}
+		if route.Group != "" {
+			groups[route.Group] = append(groups[route.Group], entered)
 		}
 		inner := outer
-		inner.Routes = append(slices.Clone(outer.Routes), &routecheck.Route{When: when, Group: route.Group, Terminal: route.Terminal})
+		inner.Routes = append(slices.Clone(outer.Routes), entered)
 		for _, handler := range handlersOf(route) {
 			t.addHandler(handler, inner)
 		}
 	}
 }
 
-// Error routes may follow any handler, so nothing is certain about their order.
-func (t *routeTree) noteErrorRoutes(errors *caddyhttp.HTTPErrorConfig) {
-	t.hasErrorRoutes = t.hasErrorRoutes || errors != nil && len(errors.Routes) > 0
+// Error routes may follow any handler, so they get a chain of their own that
+// starts with everything supplied.
+func (t *routeTree) addErrorRoutes(errors *caddyhttp.HTTPErrorConfig) {
+	if errors == nil || len(errors.Routes) == 0 {
+		return
+	}
+	outer := t.chain
+	t.hasErrorRoutes, t.chain = true, &routecheck.Chain{{Authenticates: true, Plugin: t.hasPlugins, Defines: t.defined, Overwrites: []string{"*"}}}
+	t.addRoutes(errors.Routes, routecheck.Step{})
+	t.chain = outer
 }
 
 func (t *routeTree) addHandler(handler caddyhttp.MiddlewareHandler, step routecheck.Step) {
 	switch h := handler.(type) {
+	case *Handler:
+		t.limiters = append(t.limiters, placedLimiter{h, t.chain, len(*t.chain)})
 	case *caddyhttp.Subroute:
 		t.addRoutes(h.Routes, step)
-		t.noteErrorRoutes(h.Errors)
+		t.addErrorRoutes(h.Errors)
 	case *caddyhttp.Invoke:
 		if named := t.server.NamedRoutes[h.Name]; named != nil && !slices.Contains(t.invoking, h.Name) {
 			t.invoking = append(t.invoking, h.Name)
@@ -75,24 +101,45 @@ func (t *routeTree) addHandler(handler caddyhttp.MiddlewareHandler, step routech
 			t.addRoutes(response.Routes, onResponse)
 		}
 		step.Responds = len(h.HandleResponse) == 0
+	default:
+		t.describe(handler, &step)
+	}
+	// Response routes depend on an answer, so none of them is sure to end a request.
+	step.Responds = step.Responds && !step.ForwardAuth
+	t.defined = append(t.defined, step.Defines...)
+	*t.chain = append(*t.chain, step)
+}
+
+// describe takes a handler that has no routes inside it.
+func (t *routeTree) describe(handler caddyhttp.MiddlewareHandler, step *routecheck.Step) {
+	switch h := handler.(type) {
 	case *caddyauth.Authentication:
-		step.Authenticates = true
+		step.Authenticates, t.hasAuthentication = true, true
 	case *headers.Handler:
 		if h.Request != nil {
 			step.Overwrites = slices.AppendSeq(slices.Clone(h.Request.Delete), maps.Keys(h.Request.Set))
 		}
 	case *maphandler.Handler:
 		for _, destination := range h.Destinations {
-			t.mapped = append(t.mapped, strings.Trim(destination, "{}"))
+			step.Defines = append(step.Defines, strings.Trim(destination, "{}"))
 		}
-	case *caddyhttp.StaticResponse, *caddyhttp.StaticError:
-		step.Responds = !step.ForwardAuth
+	case *caddyhttp.VarsMiddleware:
+		for name := range *h {
+			step.Defines = append(step.Defines, varsPrefix+name)
+		}
+	case *rewrite.Rewrite:
+		step.Rewrites = true
+	case *caddyhttp.StaticResponse:
+		step.Responds = h.StatusCode != earlyHints
+	case *caddyhttp.StaticError:
+		step.Responds = true
 	case *fileserver.FileServer:
-		step.Responds = !h.PassThru && !step.ForwardAuth
-	case *Handler:
-		t.limiters[len(t.chain)] = h
+		step.Responds = !h.PassThru
+	default:
+		home := reflect.Indirect(reflect.ValueOf(handler)).Type().PkgPath()
+		step.Plugin = !strings.HasPrefix(home, caddy.ImportPath+"/")
+		t.hasPlugins = t.hasPlugins || step.Plugin
 	}
-	t.chain = append(t.chain, step)
 }
 
 // handlersOf decodes without provisioning. What it cannot read, Caddy will report.

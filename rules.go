@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caddyserver/caddy/v2"
+
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/quota"
 )
@@ -94,7 +96,7 @@ func (z *Zone) checkOptions(algorithm *algorithms.Algorithm) error {
 		{"ban", z.Ban != 0},
 	} {
 		if option.set && !algorithm.Takes(option.name) {
-			return mistake(option.name, "%s cannot use it: remove it, or set algorithm to %s", algorithm.Name, algorithmsThatTake(option.name))
+			return mistake(option.name, "%s cannot use it: remove it, or choose an algorithm that can (%s)", algorithm.Name, algorithmsThatTake(option.name))
 		}
 	}
 
@@ -103,21 +105,26 @@ func (z *Zone) checkOptions(algorithm *algorithms.Algorithm) error {
 		return mistake("events", "is required (max_events in JSON), and must be from 1 to %d", algorithms.MaxEvents)
 	case algorithm.Takes("window") && z.Window == 0:
 		return mistake("window", "is required, and must be from 1ms to 366d")
-	case algorithm.Takes("window") && !between(z.Window, algorithms.MinWindow, algorithms.MaxWindow):
-		return mistake("window", "must be from 1ms to 366d, not %v", time.Duration(z.Window))
-	case z.MaxWait != 0 && !between(z.MaxWait, time.Millisecond, maxHold):
-		return mistake("max_wait", "must be from 1ms to 1h, not %v", time.Duration(z.MaxWait))
-	case z.Ban != 0 && !between(z.Ban, time.Millisecond, algorithms.MaxWindow):
-		return mistake("ban", "must be from 1ms to 366d, not %v", time.Duration(z.Ban))
 	case len(z.Delay) > maxDelays:
 		return mistake("delay", "takes at most %d waits", maxDelays)
 	}
+	return z.checkRanges()
+}
+
+// checkRanges passes over the options that are not set.
+func (z *Zone) checkRanges() error {
+	const least = caddy.Duration(time.Millisecond)
+	err := cmp.Or(
+		checkCount("events", z.MaxEvents, 1),
+		checkCount("burst", cmp.Or(z.Burst, 1), 1),
+		checkDuration("window", cmp.Or(z.Window, least), algorithms.MaxWindow),
+		checkDuration("max_wait", cmp.Or(z.MaxWait, least), maxHold),
+		checkDuration("ban", cmp.Or(z.Ban, least), algorithms.MaxWindow),
+	)
 	for _, delay := range z.Delay {
-		if !between(delay, time.Millisecond, maxHold) {
-			return mistake("delay", "each must be from 1ms to 1h, not %v", time.Duration(delay))
-		}
+		err = cmp.Or(err, checkDuration("delay", delay, maxHold))
 	}
-	return cmp.Or(checkCount("events", z.MaxEvents, 1), checkCount("burst", cmp.Or(z.Burst, 1), 1))
+	return err
 }
 
 // algorithmsThatTake lists all of them for the empty option.

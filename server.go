@@ -14,6 +14,7 @@ import (
 type serverInfo struct {
 	*caddyhttp.Server
 	log            *zap.Logger
+	warnings       *warnings
 	hasErrorRoutes bool
 	forwarded      atomic.Int64 // requests from a proxy that is not trusted
 }
@@ -31,12 +32,35 @@ func (a *App) serverOf(ctx caddy.Context) (*serverInfo, error) {
 
 	tree := readRouteTree(server)
 	info := &serverInfo{Server: server, log: ctx.Logger(), hasErrorRoutes: tree.hasErrorRoutes}
+	info.warnings = &warnings{log: info.log, given: map[[2]string]bool{}}
+	for _, other := range a.servers {
+		info.warnings = other.warnings // one site on two ports is two servers
+	}
 	a.servers[server] = info
 	if hasTrustedProxies(server) && server.TrustedProxiesStrict == 0 {
-		info.log.Warn("trusted_proxies is not strict, so outside rate_limit a client can choose its own client_ip",
-			zap.String("fix", `add "trusted_proxies_strict" to the global servers option`))
+		info.warnings.once("", "trusted_proxies is not strict, so outside rate_limit a client can choose its own client_ip",
+			`add "trusted_proxies_strict" to the global servers option`)
 	}
-	return info, tree.audit(info.log)
+	return info, tree.audit(info.warnings)
+}
+
+// warnings are those of one config.
+type warnings struct {
+	log   *zap.Logger
+	given map[[2]string]bool
+}
+
+func (w *warnings) once(zone, message, fix string) {
+	id := [2]string{zone, message}
+	if w.given[id] {
+		return
+	}
+	w.given[id] = true
+	zoneName := zap.Skip()
+	if zone != "" {
+		zoneName = zap.String("zone", zone)
+	}
+	w.log.Warn(message, zoneName, zap.String("fix", fix))
 }
 
 // By now Caddy has moved the setting to a private field. Only a warning depends

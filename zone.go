@@ -89,7 +89,7 @@ func (z *Zone) compile(name string, h *Handler) (err error) {
 	case z.IPv6Prefix < 0 || z.IPv6Prefix > 128:
 		return mistake("ipv6_prefix", "must be from 1 to 128, not %d", z.IPv6Prefix)
 	case z.Store != "" && !isMemory(z.Store):
-		return mistake("store", "in a zone it can only be memory; Redis belongs in the global rate_limit option")
+		return mistake("store", "in a zone it can only be memory: move the URL to the global rate_limit option")
 	}
 	if z.rules, err = z.compileRules(); err != nil {
 		return err
@@ -97,10 +97,12 @@ func (z *Zone) compile(name string, h *Handler) (err error) {
 	if z.templates, err = z.compileTemplates(); err != nil {
 		return within("key", err)
 	}
-	if err := z.Cost.check(); err != nil {
-		return err
-	}
-	return z.costs.checkFit(z.rules, routecheck.ConditionOf(z.MatchRaw), routecheck.ConditionOf(h.ExemptRaw))
+	return z.Cost.check()
+}
+
+// placeIn narrows the place of the zone's handler to what the zone applies to.
+func (z *Zone) placeIn(h *Handler, place routecheck.Place) routecheck.Place {
+	return place.When(routecheck.ConditionOf(z.MatchRaw)).Unless(routecheck.ConditionOf(h.ExemptRaw))
 }
 
 func (z *Zone) provision(ctx caddy.Context) (err error) {

@@ -9,8 +9,8 @@ import (
 // A Route is one of those that a request must enter to reach a handler.
 type Route struct {
 	When Condition
-	// Of the routes in one Group, a request enters only the first that matches.
-	Group string
+	// Rivals are the earlier routes of its group. A request that entered one skips it.
+	Rivals []*Route
 	// Nothing outside a Terminal route runs after it.
 	Terminal bool
 }
@@ -20,10 +20,16 @@ type Step struct {
 	Routes []*Route // outermost first
 	// Authenticates is set if it supplies http.auth.user.*.
 	Authenticates bool
+	// Defines are the other placeholders that it supplies.
+	Defines []string
 	// Overwrites are patterns of the request headers that it sets or deletes.
 	Overwrites []string
 	// ForwardAuth is set if it acts on the answer of an authentication service.
 	ForwardAuth bool
+	// Rewrites is set if later matchers may see another path or method.
+	Rewrites bool
+	// Plugin is set if it is not Caddy's own, and so may supply any placeholder.
+	Plugin bool
 	// Responds is set if it never calls the next handler.
 	Responds bool
 }
@@ -39,55 +45,22 @@ func (s Step) Sets(header string) bool {
 // A Chain is a server's handlers, in the order in which they may run.
 type Chain []Step
 
-// A Place is the point at which a zone reads a request.
-type Place struct {
-	chain  Chain
-	index  int
-	routes []*Route
-}
-
-// At is the place of step index, for the requests that also meet when.
-func (c Chain) At(index int, when Condition) Place {
-	return Place{c, index, append(slices.Clone(c[index].Routes), &Route{When: when})}
-}
-
-// ComesTooEarly reports whether, for some request, a step that supplies
-// something runs after this place, and none that provides it ran before.
-func (p Place) ComesTooEarly(supplies, provides func(Step) bool) bool {
-	for later := p.index + 1; later < len(p.chain); later++ {
-		supplier := p.chain[later]
-		if !supplies(supplier) || !p.chain.leads(p.index, p.routes, later, supplier.Routes) {
-			continue
-		}
-		both := slices.Concat(p.routes, supplier.Routes)
-		if !p.precededBy(func(s Step) bool { return provides(s) && compatible(s.Routes, both) }) {
-			return true
-		}
-	}
-	return false
-}
-
-// AlwaysAfter reports whether every request here has passed a step that provides.
-func (p Place) AlwaysAfter(provides func(Step) bool) bool {
-	return p.precededBy(func(s Step) bool { return provides(s) && certain(s.Routes, p.routes) })
-}
-
-func (p Place) precededBy(test func(Step) bool) bool {
-	for earlier, s := range p.chain[:p.index] {
-		if test(s) && p.chain.leads(earlier, s.Routes, p.index, p.routes) {
-			return true
-		}
-	}
-	return false
-}
-
-// leads reports whether one request can pass step first and then step last.
-func (c Chain) leads(first int, from []*Route, last int, to []*Route) bool {
-	if !compatible(from, to) || slices.ContainsFunc(only(from, to), func(r *Route) bool { return r.Terminal }) {
+// continues reports whether a request can get from step first to step last, as
+// far as the routes' groups and the steps between the two decide that.
+func (c Chain) continues(first int, from []*Route, last int, to []*Route) bool {
+	if slices.ContainsFunc(only(from, to), func(r *Route) bool { return r.Terminal }) || rivals(from, to) {
 		return false
 	}
 	both := slices.Concat(from, to)
 	return !slices.ContainsFunc(c[first+1:last], func(s Step) bool { return s.Responds && certain(s.Routes, both) })
+}
+
+// mayPrecede gives step first the benefit of the doubt: matchers on the two
+// sides of a rewrite say nothing about each other.
+func (c Chain) mayPrecede(first, last int, to []*Route) bool {
+	rewrites := func(s Step) bool { return s.Rewrites && certain(s.Routes, to) }
+	from := c[first].Routes
+	return c.continues(first, from, last, to) && (!apart(from, to) || slices.ContainsFunc(c[first:last], rewrites))
 }
 
 // only returns the routes of a that are not in b.
@@ -95,18 +68,37 @@ func only(a, b []*Route) []*Route {
 	return slices.DeleteFunc(slices.Clone(a), func(r *Route) bool { return slices.Contains(b, r) })
 }
 
-// compatible reports whether one request may enter all of these routes.
-func compatible(a, b []*Route) bool {
-	return all(only(a, b), func(x *Route) bool {
-		return all(only(b, a), func(y *Route) bool { return (x.Group == "" || x.Group != y.Group) && !x.When.Excludes(y.When) })
+func anyPair(a, b []*Route, test func(x, y *Route) bool) bool {
+	a, b = only(a, b), only(b, a)
+	return slices.ContainsFunc(a, func(x *Route) bool {
+		return slices.ContainsFunc(b, func(y *Route) bool { return test(x, y) })
 	})
+}
+
+// rivals reports whether a and b go through different routes of one group.
+func rivals(a, b []*Route) bool {
+	return anyPair(a, b, func(x, y *Route) bool { return slices.Contains(x.Rivals, y) || slices.Contains(y.Rivals, x) })
+}
+
+// apart reports whether no request matches both a and b.
+func apart(a, b []*Route) bool {
+	return anyPair(a, b, func(x, y *Route) bool { return x.When.Excludes(y.When) })
 }
 
 // certain reports whether a request that enters the given routes enters these too.
 func certain(routes, given []*Route) bool {
-	return all(only(routes, given), func(r *Route) bool {
-		return slices.ContainsFunc(given, func(g *Route) bool {
-			return g.When.Implies(r.When) && (r.Group == "" || len(r.When) > 0)
-		}) && compatible([]*Route{r}, given)
+	return !rivals(routes, given) && all(only(routes, given), func(r *Route) bool {
+		if len(r.When) > 0 {
+			return implied(r.When, given)
+		}
+		return all(r.Rivals, func(rival *Route) bool { return apart([]*Route{rival}, given) })
 	})
+}
+
+// implied lets each matcher of when follow from another of the given routes.
+func implied(when Condition, given []*Route) bool {
+	byOne := func(c Condition) bool {
+		return slices.ContainsFunc(given, func(g *Route) bool { return g.When.Implies(c) })
+	}
+	return byOne(when) || slices.ContainsFunc(when, func(s Set) bool { return all(s.matchers(), byOne) })
 }

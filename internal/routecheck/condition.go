@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // A Set is matchers that must all match, in Caddy's JSON.
@@ -44,13 +43,51 @@ func (c Condition) Excludes(other Condition) bool {
 
 // Implies reports whether it is certain that a request that meets c meets other.
 func (c Condition) Implies(other Condition) bool {
-	return all(c.sets(), func(a Set) bool { return slices.ContainsFunc(other.sets(), a.implies) })
+	return all(c.byPath(), func(a Set) bool { return slices.ContainsFunc(other.sets(), a.implies) })
 }
 
-// Opaque reports whether c may select paths in a way that cannot be followed here.
-func (c Condition) Opaque() bool {
-	return slices.ContainsFunc(c, func(s Set) bool {
-		return s["expression"] != nil || s["path_regexp"] != nil || s["vars"] != nil || s["vars_regexp"] != nil || s.negated().Opaque()
+// byPath says the same as c, with at most one path pattern in each set.
+func (c Condition) byPath() (parts []Set) {
+	for _, s := range c.sets() {
+		paths := decode[[]string](s["path"])
+		if len(paths) < 2 {
+			parts = append(parts, s)
+			continue
+		}
+		for _, path := range paths {
+			part := maps.Clone(s)
+			part["path"], _ = json.Marshal([]string{path}) // strings cannot fail
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}
+
+func (c Condition) not() Condition {
+	raw, _ := json.Marshal(c) // it was parsed as part of the config
+	return Condition{{"not": raw}}
+}
+
+var (
+	listMatchers = []string{"path", "method", "host"}
+	// These have no bearing on path, method or host.
+	sideMatchers = []string{"header", "header_regexp", "query", "protocol", "client_ip", "remote_ip"}
+)
+
+// unclear reports whether c and other may exclude each other in a way that
+// cannot be followed here.
+func (c Condition) unclear(other Condition) bool {
+	if len(c) == 0 || len(other) == 0 {
+		return false
+	}
+	simple := slices.Concat(listMatchers, sideMatchers)
+	return !c.usesOnly(simple) || !other.usesOnly(simple) || !c.usesOnly(listMatchers) && !other.usesOnly(listMatchers)
+}
+
+func (c Condition) usesOnly(matchers []string) bool {
+	return all(c, func(s Set) bool {
+		return s.negated().usesOnly(matchers) &&
+			all(slices.Collect(maps.Keys(s)), func(name string) bool { return name == "not" || slices.Contains(matchers, name) })
 	})
 }
 
@@ -87,7 +124,16 @@ func (s Set) patterns(matcher string) (patterns []pattern) {
 	return patterns
 }
 
-var listMatchers = []string{"path", "method", "host"}
+// matchers makes a condition of each matcher of s.
+func (s Set) matchers() (each []Condition) {
+	for name, raw := range s {
+		each = append(each, Condition{{name: raw}})
+	}
+	return each
+}
+
+// within is Implies for a condition that holds for nothing if it is empty.
+func (s Set) within(c Condition) bool { return len(c) > 0 && Condition{s}.Implies(c) }
 
 func (s Set) excludes(other Set) bool {
 	for _, matcher := range listMatchers {
@@ -96,7 +142,7 @@ func (s Set) excludes(other Set) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(other.negated(), s.implies) || slices.ContainsFunc(s.negated(), other.implies)
+	return s.within(other.negated()) || other.within(s.negated())
 }
 
 func (s Set) implies(other Set) bool {
@@ -119,40 +165,4 @@ func compact(raw json.RawMessage) []byte {
 	var out bytes.Buffer
 	_ = json.Compact(&out, raw) // it was parsed as part of the config
 	return out.Bytes()
-}
-
-// A pattern is known by the plain text before and after its wildcards.
-type pattern struct{ text, prefix, suffix string }
-
-func newPattern(text string) pattern {
-	const wild = `*?[]{}%\`
-	text = strings.ToLower(text)
-	p := pattern{text: text, prefix: text, suffix: text}
-	if first := strings.IndexAny(text, wild); first >= 0 {
-		p.prefix, p.suffix = text[:first], text[strings.LastIndexAny(text, wild)+1:]
-	}
-	return p
-}
-
-func (p pattern) exact() bool { return p.prefix == p.text }
-
-func (p pattern) within(other pattern) bool {
-	return strings.HasPrefix(p.prefix, other.prefix) && strings.HasSuffix(p.suffix, other.suffix)
-}
-
-func (p pattern) excludes(other pattern) bool {
-	switch {
-	case p.exact() && other.exact():
-		return p != other
-	case p.exact():
-		return !p.within(other)
-	case other.exact():
-		return !other.within(p)
-	default:
-		return !strings.HasPrefix(p.prefix, other.prefix) && !strings.HasPrefix(other.prefix, p.prefix)
-	}
-}
-
-func (p pattern) implies(other pattern) bool {
-	return p == other || p.within(other) && (other.text == other.prefix+"*" || other.text == "*"+other.suffix)
 }
