@@ -45,6 +45,15 @@ func (h *Handler) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
+// UnmarshalJSON decodes as Caddy does, with errors that an operator can act on.
+func (a *App) UnmarshalJSON(text []byte) error {
+	type fields App
+	if err := caddy.StrictUnmarshalJSON(text, (*fields)(a)); err != nil {
+		return explainJSON(err)
+	}
+	return nil
+}
+
 // explainJSON rewords the errors of encoding/json that speak of Go.
 func explainJSON(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
