@@ -17,6 +17,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
+
+	sluice "github.com/caddysluice/caddy-sluice"
 )
 
 // A file under testdata/config holds a config, a line of dashes, and what loading
@@ -174,5 +176,28 @@ func TestConfigTakesCaddysPlaceholders(t *testing.T) {
 		if got := configOutcome(t, site); got != "ok\n" {
 			t.Errorf("{%s}: %s", name, got)
 		}
+	}
+}
+
+func TestConfigReferenceSaysTheSameInJSON(t *testing.T) {
+	t.Setenv("REDIS_URL", "memory")
+	page := configRead(t, "docs/configuration.md")
+	decoded := func(language string) string {
+		_, block, _ := strings.Cut(page, "```"+language+"\n")
+		block, _, _ = strings.Cut(block, "```")
+		if outcome := configOutcome(t, block); outcome != "ok\n" {
+			t.Fatalf("%s: %s", language, outcome)
+		}
+		whole, _ := configJSON(block)
+		var app sluice.App
+		var handler sluice.Handler
+		modules := configModules(whole)
+		if err := errors.Join(json.Unmarshal(modules[0], &app), json.Unmarshal(modules[1], &handler)); err != nil {
+			t.Fatal(err)
+		}
+		return string(caddyconfig.JSON(&app, nil)) + string(caddyconfig.JSON(&handler, nil))
+	}
+	if adapted, written := decoded("caddyfile"), decoded("json"); adapted != written {
+		t.Errorf("the Caddyfile gives\n%s\nand the JSON\n%s", adapted, written)
 	}
 }
