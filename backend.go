@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 
@@ -27,7 +28,15 @@ type backendID struct {
 	deny  bool
 }
 
-var backends = caddy.NewUsagePool()
+// retireDelay lets the requests that a replaced config has accepted reach its store.
+const retireDelay = 2 * time.Second
+
+var (
+	backends = caddy.NewUsagePool()
+	// debts outlive a backend: the reload that corrects an address or a password
+	// ends an outage, and only the new connection can pay for it.
+	debts fallback.Debts
+)
 
 func acquireBackend(config *StoreConfig) (*backend, error) {
 	settings, err := config.resolve()
@@ -61,7 +70,7 @@ func openBackend(id backendID, settings *redis.Config) (*backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	guarded := fallback.New(shared, p.table, fallback.Options{Deny: id.deny, OnError: p.counters.StoreFailed})
+	guarded := fallback.New(shared, p.table, fallback.Options{Deny: id.deny, OnError: p.counters.StoreFailed, Debts: &debts})
 	return &backend{id: id, store: guarded, redis: shared, limiter: limiter.New(guarded, p.room, func() {
 		guarded.Close()
 		shared.Close()
@@ -78,7 +87,7 @@ func (b *backend) Destruct() error {
 	if caddy.Exiting() {
 		b.limiter.Retire() // the last chance to pay Redis what it is owed
 	} else {
-		go b.limiter.Retire() // a frozen Redis must not hold up a reload
+		time.AfterFunc(retireDelay, b.limiter.Retire)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@
 package fallback
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -16,6 +17,9 @@ type Options struct {
 	Deny bool
 	// OnError is called for each request that the shared store failed.
 	OnError func()
+	// Debts, if set, outlives the store, so that the next one on the same local
+	// store pays what this one could not.
+	Debts *Debts
 }
 
 // Store decides in the shared store while it answers. In an outage it can err
@@ -31,7 +35,8 @@ type Store struct {
 
 // New returns a store that must be closed. It closes neither of the two it is given.
 func New(shared store.Store, local *memory.Store, options Options) *Store {
-	return &Store{shared: shared, local: local, options: options, ledger: newLedger(shared, local)}
+	debts := cmp.Or(options.Debts, new(Debts))
+	return &Store{shared: shared, local: local, options: options, ledger: newLedger(shared, local, debts)}
 }
 
 // Close makes a last attempt to pay the shared store what it is owed.
@@ -67,11 +72,12 @@ func answered(check *store.Check, result *store.Result) bool {
 
 // askShared leaves the results of local checks empty.
 func (s *Store) askShared(op store.Op, checks []store.Check) []store.Result {
-	s.ledger.payFirst(checks)
-	var results []store.Result
-	if slices.ContainsFunc(checks, isLocal) {
+	results := s.ledger.payFirst(checks)
+	if results == nil && slices.ContainsFunc(checks, isLocal) {
 		results = make([]store.Result, len(checks))
-		store.DoSome(s.shared, op, checks, results, func(i int) bool { return !checks[i].Local })
+	}
+	if results != nil {
+		store.DoSome(s.shared, op, checks, results, func(i int) bool { return !checks[i].Local && results[i].Err == nil })
 	} else {
 		results = s.shared.Do(op, checks)
 	}

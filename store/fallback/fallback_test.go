@@ -55,6 +55,8 @@ type link struct {
 	shared *memory.Store
 	fault  atomic.Pointer[error]
 	calls  atomic.Int64
+	// brief makes the fault end with the next call that it fails.
+	brief atomic.Bool
 }
 
 var (
@@ -65,6 +67,9 @@ var (
 func (l *link) Do(op store.Op, checks []store.Check) []store.Result {
 	l.calls.Add(1)
 	fault, results := l.fault.Load(), make([]store.Result, len(checks))
+	if fault != nil && l.brief.Load() {
+		l.fault.Store(nil)
+	}
 	if fault != &errRefused {
 		results = l.shared.Do(op, checks)
 	}
@@ -154,6 +159,17 @@ func TestRequestDoesNotOvertakeItsDebt(t *testing.T) {
 		n.admits(4, 4, check)
 		n.fault.Store(nil)
 		n.admits(5, 1, check)
+	})
+}
+
+func TestRequestDoesNotOvertakeAPaymentThatFailed(t *testing.T) {
+	withNode(t, fallback.Options{}, func(n node) {
+		check := perMinute("key", 5)
+		n.cut()
+		n.admits(4, 4, check)
+		n.brief.Store(true)
+		n.admits(5, 1, check)
+		n.sharedUses(check, 5)
 	})
 }
 

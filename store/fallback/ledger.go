@@ -3,7 +3,6 @@ package fallback
 import (
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/store"
@@ -11,7 +10,6 @@ import (
 )
 
 const (
-	maxDebts     = 250_000
 	maxPostponed = 10_000
 	payBatch     = 64
 	payInterval  = 100 * time.Millisecond
@@ -21,20 +19,14 @@ const (
 // it can. It errs towards charging too little: what may have arrived is not
 // sent again, and what does not fit in the ledger is dropped.
 type ledger struct {
+	*Debts
 	shared store.Store
 	local  *memory.Store
 
 	mu        sync.Mutex
-	debts     map[store.Key]*debt
-	indebted  atomic.Bool // spares healthy requests the lock
 	postponed []settlement
 
 	closing, closed chan struct{}
-}
-
-type debt struct {
-	check  store.Check   // its cost is the sum owed
-	paying chan struct{} // set while on its way, and closed on arrival
 }
 
 type settlement struct {
@@ -42,8 +34,8 @@ type settlement struct {
 	check store.Check
 }
 
-func newLedger(shared store.Store, local *memory.Store) *ledger {
-	l := &ledger{shared: shared, local: local, closing: make(chan struct{}), closed: make(chan struct{})}
+func newLedger(shared store.Store, local *memory.Store, debts *Debts) *ledger {
+	l := &ledger{Debts: debts, shared: shared, local: local, closing: make(chan struct{}), closed: make(chan struct{})}
 	go l.run()
 	return l
 }
@@ -60,7 +52,7 @@ func (l *ledger) run() {
 		}
 		l.sendPostponed()
 		for progress := true; progress; {
-			progress = l.pay(l.anyDebts())
+			progress = l.pay(l.claimAny(payBatch))
 		}
 	}
 }
@@ -70,122 +62,50 @@ func (l *ledger) close() {
 	<-l.closed
 }
 
-// owe adds cost to a key's debt. A cost of 0 notes that it has a ban to send.
-func (l *ledger) owe(check store.Check, cost int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	d := l.debts[check.Key]
-	if d == nil {
-		if len(l.debts) >= maxDebts {
-			return
-		}
-		if l.debts == nil {
-			l.debts = map[store.Key]*debt{}
-			l.indebted.Store(true)
-		}
-		d = &debt{check: store.Check{Zone: check.Zone, Key: check.Key}}
-		l.debts[check.Key] = d
-	}
-	d.check.Limit, d.check.Cost = check.Limit, max(0, d.check.Cost+cost)
-}
-
-// settle follows a local charge that was kept or refunded. A provisional one
-// is owed only once it is kept.
-func (l *ledger) settle(op store.Op, check store.Check) {
-	switch provisional := check.Limit.Provisional; {
-	case op == store.Keep && provisional:
-		l.owe(check, check.Cost)
-	case op == store.Refund && !provisional:
-		l.owe(check, -check.Cost)
-	}
-}
-
-func (l *ledger) forgive(checks []store.Check) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i := range checks {
-		l.remove(checks[i].Key)
-	}
-}
-
-func (l *ledger) remove(key store.Key) {
-	delete(l.debts, key)
-	if len(l.debts) == 0 {
-		l.debts = nil
-		l.indebted.Store(false)
-	}
-}
-
 // payFirst keeps a request from overtaking the debts of its own keys, which
-// would give it the quota that it has already spent.
-func (l *ledger) payFirst(checks []store.Check) {
-	if !l.indebted.Load() {
-		return
+// would give it the quota that it has already spent. If any of them owed, it
+// returns a result for each check, with an Err where the debt still stands.
+func (l *ledger) payFirst(checks []store.Check) []store.Result {
+	awaited, due := l.claim(checks)
+	if awaited == nil {
+		return nil
 	}
-	var due []*debt
-	var arrivals []chan struct{}
-	l.mu.Lock()
-	for i := range checks {
-		if d := l.debts[checks[i].Key]; d != nil && d.paying != nil {
-			arrivals = append(arrivals, d.paying)
-		} else if d != nil {
-			due, d.paying = append(due, d), make(chan struct{})
-		}
-	}
-	l.mu.Unlock()
 	l.pay(due)
-	for _, arrival := range arrivals {
-		<-arrival
-	}
-}
-
-func (l *ledger) anyDebts() (due []*debt) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, d := range l.debts {
-		if d.paying == nil {
-			due, d.paying = append(due, d), make(chan struct{})
-		}
-		if len(due) == payBatch {
-			break
+	results := make([]store.Result, len(checks))
+	for i, p := range awaited {
+		if p != nil {
+			<-p.done
+			results[i].Err = p.err
 		}
 	}
-	return due
+	return results
 }
 
 // pay sends as much of each debt as still counts here, and reports whether any
 // was cleared.
-func (l *ledger) pay(due []*debt) (progress bool) {
+func (l *ledger) pay(due []*payment) (progress bool) {
 	if len(due) == 0 {
 		return false
 	}
-	checks, sums := make([]store.Check, len(due)), make([]int64, len(due))
-	l.mu.Lock()
-	for i, d := range due {
-		checks[i], sums[i] = d.check, d.check.Cost
+	checks := make([]store.Check, len(due))
+	for i, p := range due {
+		checks[i] = p.check
 		checks[i].Cost = 0
 	}
-	l.mu.Unlock()
-
 	results := l.local.Do(store.Peek, checks)
 	for i, here := range results {
-		checks[i].Cost, checks[i].Age, checks[i].Ban = min(sums[i], here.Used), checks[i].Limit.Age(here.Result), here.Ban
+		checks[i].Cost, checks[i].Age, checks[i].Ban = min(due[i].check.Cost, here.Used), checks[i].Limit.Age(here.Result), here.Ban
 	}
 	store.DoSome(l.shared, store.Restore, checks, results, func(i int) bool { return checks[i].Cost > 0 || checks[i].Ban > 0 })
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i, d := range due {
-		close(d.paying)
-		d.paying = nil
+	for i, p := range due {
 		if errors.Is(results[i].Err, store.ErrNotApplied) {
-			continue
-		}
-		progress = true
-		if d.check.Cost -= sums[i]; d.check.Cost <= 0 && l.debts[d.check.Key] == d {
-			l.remove(d.check.Key)
+			p.err = results[i].Err
+		} else {
+			progress = true
 		}
 	}
+	l.finish(due)
 	return progress
 }
 
