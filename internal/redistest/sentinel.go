@@ -23,10 +23,6 @@ type Sentinel struct {
 	t testing.TB
 }
 
-// replicationArgs spares a new replica the five seconds that a primary waits
-// for further ones.
-var replicationArgs = []string{"--repl-diskless-sync-delay", "0"}
-
 // StartSentinel returns once a failover is possible. password protects the data
 // nodes and sentinelPassword the sentinel; either may be empty.
 func StartSentinel(t testing.TB, password, sentinelPassword string) *Sentinel {
@@ -81,11 +77,4 @@ func (s *Sentinel) primaryPort() string {
 	cmd := redis.NewMapStringStringCmd(ctx, "SENTINEL", "MASTER", s.Master)
 	s.Sentinels[0].must(s.Sentinels[0].Client().Process(ctx, cmd))
 	return cmd.Val()["port"]
-}
-
-func (s *Server) awaitSync() {
-	s.t.Helper()
-	await.Until(s.t, patience, "the replica to copy its primary", func() bool {
-		return s.Info("replication", "master_link_status") == "up"
-	})
 }

@@ -5,6 +5,7 @@ package redistest
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io/fs"
@@ -134,17 +135,34 @@ func (s *Server) Client() *redis.Client {
 	return s.client()
 }
 
+// Do runs a command, and fails the test if the server refuses it.
+func (s *Server) Do(words ...string) {
+	s.t.Helper()
+	args := make([]any, len(words))
+	for i, word := range words {
+		args[i] = word
+	}
+	s.must(s.Client().Do(context.Background(), args...).Err())
+}
+
 // Start starts the server, empty, and waits until it answers. One that is
 // running is killed first.
 func (s *Server) Start() {
 	s.t.Helper()
 	s.Kill()
-	binary, err := Binary()
-	s.must(err)
 	// Replication leaves a snapshot behind even when saving is off.
 	if err := os.Remove(filepath.Join(s.dir, "dump.rdb")); !errors.Is(err, fs.ErrNotExist) {
 		s.must(err)
 	}
+	s.StartFromSnapshot()
+}
+
+// StartFromSnapshot starts a server that is not running with the data of its
+// last SAVE.
+func (s *Server) StartFromSnapshot() {
+	s.t.Helper()
+	binary, err := Binary()
+	s.must(err)
 	common := []string{"--bind", host, "--dir", s.dir, "--save", "", "--appendonly", "no"}
 	started, err := process.Start(exec.Command(binary, slices.Concat(s.args, common)...))
 	s.must(err)

@@ -156,9 +156,10 @@ func (t *target) client(address string) *goredis.Client {
 	})
 }
 
-func (t *target) primary() *goredis.Client {
+// primary reaches the server at address, or the one that Sentinel names.
+func (t *target) primary(address string) *goredis.Client {
 	if t.SentinelMaster == "" {
-		return t.client(t.url.Addr)
+		return t.client(address)
 	}
 	return goredis.NewFailoverClient(&goredis.FailoverOptions{
 		MasterName: t.SentinelMaster, SentinelAddrs: t.addresses, Dialer: t.dial,
@@ -166,6 +167,8 @@ func (t *target) primary() *goredis.Client {
 		Username: t.url.Username, Password: t.url.Password, DB: t.url.DB, ClientName: t.url.ClientName,
 		Protocol: 2, DisableIdentity: true, MaxRetries: -1, DialerRetries: 1, PipelinePoolSize: -1,
 		ReadTimeout: t.ioTimeout(), WriteTimeout: t.ioTimeout(),
+		// One connection is used. After this many failed dials, go-redis tries only once a second.
+		PoolSize: 1024,
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ const (
 type lane struct {
 	target  *target
 	address string
-	client  *goredis.Client
+	client  *goredis.Client // only run may use or replace it
 	breaker *breaker
 	// probeKey must be a key that this server owns.
 	probeKey func() store.Key
@@ -36,9 +37,9 @@ type lane struct {
 	closed  chan struct{}
 }
 
-func newLane(t *target, address string, client *goredis.Client) *lane {
+func newLane(t *target, address string) *lane {
 	return &lane{
-		target: t, address: address, client: client, breaker: newBreaker(t, address),
+		target: t, address: address, client: t.primary(address), breaker: newBreaker(t, address),
 		probeKey: func() store.Key { return store.Key{} },
 		queue:    make(chan *request, queueLength), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
@@ -135,13 +136,20 @@ func (l *lane) exchange(calls []*call) {
 		if took <= l.target.Timeout {
 			l.breaker.record(err, len(c.requests))
 		}
-		if _, refused := errors.AsType[goredis.Error](err); refused || err != nil && !c.written {
+		if err != nil && !c.written || refusedWhole(err) {
 			err = notApplied(err)
 		}
 		for _, r := range c.requests {
 			r.finish(err)
 		}
 	}
+}
+
+// refusedWhole reports whether the server answered without running the script.
+// A script that fails halfway keeps the writes that it has made.
+func refusedWhole(err error) bool {
+	reply, isReply := errors.AsType[goredis.Error](err)
+	return isReply && !strings.Contains(reply.Error(), "user_script")
 }
 
 // send makes one round trip, and a second if the server has lost the script.

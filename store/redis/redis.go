@@ -41,7 +41,7 @@ func New(config Config) (*Store, error) {
 	if config.Cluster {
 		return &Store{cluster{newTopology(target)}}, nil
 	}
-	return &Store{&single{newLane(target, target.name(), target.primary())}}, nil
+	return &Store{&single{newLane(target, target.name())}}, nil
 }
 
 // Do implements store.Store.

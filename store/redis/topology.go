@@ -180,7 +180,7 @@ func (t *topology) laneFor(address string) *lane {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.lanes != nil && t.lanes[address] == nil {
-		l := newLane(t.target, address, t.target.client(address))
+		l := newLane(t.target, address)
 		l.breaker.onOpen = t.refreshSoon // after every failed probe too: a replica may have taken over
 		l.probeKey = func() store.Key { return t.keyOf(l) }
 		t.lanes[address] = l

@@ -1,0 +1,77 @@
+package redis
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/await"
+	"github.com/caddysluice/caddy-sluice/internal/faultproxy"
+	"github.com/caddysluice/caddy-sluice/internal/redistest"
+	"github.com/caddysluice/caddy-sluice/store"
+	"github.com/caddysluice/caddy-sluice/store/storetest"
+)
+
+// awaitHealth waits for an outage with this cause or, given none, for its end.
+func awaitHealth(t *testing.T, s *Store, cause string) {
+	t.Helper()
+	s.Connect()
+	await.Until(t, 20*time.Second, "the health to be "+cause, func() bool {
+		err := s.Health()[0].Err
+		return err == nil && cause == "" || err != nil && cause != "" && strings.Contains(err.Error(), cause)
+	})
+}
+
+func commandsIn(lua, pattern string) []string {
+	var commands []string
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(lua, -1) {
+		commands = append(commands, strings.ToLower(match[1]))
+	}
+	slices.Sort(commands)
+	return slices.Compact(commands)
+}
+
+func TestProbeNamesEveryCommandThatTheACLLacks(t *testing.T) {
+	server := redistest.Start(t)
+	server.Do("ACL", "SETUSER", "sluice", "on", ">secret", "~*", "+eval", "+evalsha")
+	s := open(t, Config{URL: "redis://sluice:secret@" + server.Addr})
+	awaitHealth(t, s, "lacks permissions")
+
+	named, used := commandsIn(s.Health()[0].Err.Error(), `\+(\w+)`), commandsIn(script, `redis\.p?call\('(\w+)'`)
+	if !slices.Equal(named, used) {
+		t.Errorf("permissions.lua checks %v, and the script runs %v", named, used)
+	}
+	server.Do("ACL", "SETUSER", "sluice", "+@all")
+	awaitHealth(t, s, "")
+}
+
+func TestProbeLeavesASickServerOnceTheAddressMoves(t *testing.T) {
+	sick, well := redistest.Start(t, "--maxmemory", "1"), redistest.Start(t)
+	proxy := faultproxy.Start(t, sick.Addr)
+	s := open(t, Config{URL: "redis://" + proxy.Addr})
+	awaitHealth(t, s, "OOM")
+	proxy.SetTarget(well.Addr)
+	awaitHealth(t, s, "")
+}
+
+func TestScriptThatFailsHalfwayMayHaveCharged(t *testing.T) {
+	server, clock := redistest.Start(t), new(storetest.Clock)
+	s, limit := open(t, Config{URL: server.URL(), Clock: clock.Now}), storetest.Limit(algorithms.SlidingLog, 100, time.Hour)
+	for range 40 {
+		clock.Move(1)
+		take(t, s, "key", limit, 1)
+	}
+	server.Do("ACL", "SETUSER", "default", "-pexpireat")
+	err := s.Do(store.Take, []store.Check{storetest.Check("key", limit, 1)})[0].Err
+	if err == nil || errors.Is(err, store.ErrNotApplied) {
+		t.Errorf("got %v, want a failure that is in doubt", err)
+	}
+	server.Do("ACL", "SETUSER", "default", "+pexpireat")
+	if used := take(t, s, "key", limit, 1).Used; used != 42 {
+		t.Errorf("%d used, want 42", used)
+	}
+}
