@@ -63,7 +63,11 @@ func (l *lane) run() {
 	for {
 		select {
 		case r := <-l.queue:
-			l.exchange(l.gather(r))
+			// Requests stay in the queue until there is a new connection: one that
+			// times out there is known to be unsent, and can be charged later.
+			if inDoubt := l.exchange(l.gather(r)); inDoubt && l.breaker.err() == nil {
+				l.probe()
+			}
 		case <-l.breaker.probeDue.C:
 			l.probe()
 		case <-l.closing:
@@ -119,9 +123,11 @@ type callGroup struct {
 	asking bool
 }
 
-func (l *lane) exchange(calls []*call) {
+// exchange answers the requests in calls, and reports whether any is left in
+// doubt, as when the connection breaks.
+func (l *lane) exchange(calls []*call) (inDoubt bool) {
 	if len(calls) == 0 {
-		return
+		return false
 	}
 	began := time.Now()
 	failures := l.send(calls)
@@ -138,11 +144,14 @@ func (l *lane) exchange(calls []*call) {
 		}
 		if err != nil && !c.written || refusedWhole(err) {
 			err = notApplied(err)
+		} else if err != nil {
+			inDoubt = true
 		}
 		for _, r := range c.requests {
 			r.finish(err)
 		}
 	}
+	return inDoubt
 }
 
 // refusedWhole reports whether the server answered without running the script.

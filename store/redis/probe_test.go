@@ -70,8 +70,29 @@ func TestScriptThatFailsHalfwayMayHaveCharged(t *testing.T) {
 	if err == nil || errors.Is(err, store.ErrNotApplied) {
 		t.Errorf("got %v, want a failure that is in doubt", err)
 	}
+	awaitHealth(t, s, "add +pexpireat")
 	server.Do("ACL", "SETUSER", "default", "+pexpireat")
+	awaitHealth(t, s, "")
 	if used := take(t, s, "key", limit, 1).Used; used != 42 {
 		t.Errorf("%d used, want 42", used)
+	}
+}
+
+func TestRequestThatWaitsForAConnectionIsNotInDoubt(t *testing.T) {
+	proxy := faultproxy.Start(t, redistest.Start(t).Addr)
+	s, err := New(Config{URL: "redis://" + proxy.Addr, Timeout: 700 * time.Millisecond})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	checks := []store.Check{storetest.Check("key", storetest.Limit(algorithms.FixedWindow, 100, time.Hour), 1)}
+	await.Until(t, 20*time.Second, "an answer", func() bool { return s.Do(store.Take, checks)[0].Err == nil })
+
+	// The connection is given up after a second, while the second request waits.
+	proxy.Blackhole(true)
+	for i, inDoubt := range []bool{true, false} {
+		if err := s.Do(store.Take, checks)[0].Err; err == nil || errors.Is(err, store.ErrNotApplied) == inDoubt {
+			t.Errorf("request %d: %v", i, err)
+		}
 	}
 }

@@ -140,3 +140,23 @@ func TestConfigMistakesHideThePassword(t *testing.T) {
 		}
 	}
 }
+
+func TestStrayValuesCountAsUnused(t *testing.T) {
+	server := redistest.Start(t)
+	s := open(t, Config{URL: server.URL(), Clock: new(storetest.Clock).Now})
+	name := nameOf("key")
+	strays := [][]string{{"HSET", name, "field", "value"}, {"RPUSH", name, "one", "two"}, {"SADD", name, "member"}, {"ZADD", name, "1", "member"}}
+	for size := range 60 {
+		strays = append(strays, []string{"SET", name, strings.Repeat("\xff", size)}, []string{"SET", name, strings.Repeat("+", size)})
+	}
+	for _, algorithm := range algorithms.All {
+		for _, stray := range strays {
+			server.Do("DEL", name)
+			server.Do(stray...)
+			result := take(t, s, "key", storetest.Limit(algorithm, 10, time.Hour), 1)
+			if !result.Charged || result.Used != 1 || server.Client().PExpireTime(t.Context(), name).Val() < 0 {
+				t.Errorf("%s after %q: %+v, or no TTL", algorithm.Name, stray, result)
+			}
+		}
+	}
+}
