@@ -78,14 +78,26 @@ func (c *Cluster) Owner(key string) *Server {
 	return c.ownerSeenBy(c.liveNodes()[0], c.Slot(key))
 }
 
+// Shard returns the index in Primaries of the shard that holds key.
+func (c *Cluster) Shard(key string) int {
+	c.t.Helper()
+	return slices.Index(c.nodes(), c.Owner(key)) % shards
+}
+
+// Partner returns the other node of node's shard.
+func (c *Cluster) Partner(node *Server) *Server {
+	c.t.Helper()
+	if len(c.Replicas) == 0 {
+		c.t.Fatal("the cluster has no replicas")
+	}
+	return c.nodes()[(slices.Index(c.nodes(), node)+shards)%(2*shards)]
+}
+
 // AwaitFailover waits until all live nodes agree that the other node of dead's
 // shard has taken over, and returns that node.
 func (c *Cluster) AwaitFailover(dead *Server) *Server {
 	c.t.Helper()
-	if len(c.Replicas) == 0 {
-		c.t.Fatal("a cluster without replicas cannot fail over")
-	}
-	heir := c.nodes()[(slices.Index(c.nodes(), dead)+shards)%(2*shards)]
+	heir := c.Partner(dead)
 	c.awaitAll("the replica to take over", func(node *Server) bool {
 		return slices.ContainsFunc(node.layout(), func(r redis.ClusterSlot) bool {
 			return r.Nodes[0].ID == c.members[heir].id
