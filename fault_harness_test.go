@@ -54,9 +54,9 @@ func faultHastyStore(url string, options ...string) string {
 }
 
 // faultStart returns once the node uses Redis.
-func faultStart(t *testing.T, store, routes string, env ...string) *site {
+func faultStart(t *testing.T, store, routes string) *site {
 	t.Helper()
-	s := start(t, config(store, routes), env...)
+	s := start(t, config(store, routes))
 	s.AwaitLog("connected to Redis")
 	return s
 }

@@ -102,6 +102,6 @@ func TestReloadThatEndsAnOutageGivesNoSecondQuota(t *testing.T) {
 	s := start(t, caddyfile)
 	s.admits(faultAnn, 7, 7)
 	faultReload(s, strings.Replace(caddyfile, "wrong", "right", 1))
-	await.Until(t, faultPatience, "the charge-back", func() bool { return len(faultKeys(t, server)) == 1 && faultKeys(t, server)[0] == faultAnnKey })
+	await.Until(t, faultPatience, "the charge-back", faultHolds(t, server, faultAnnKey))
 	faultOnRedis(s, func() { s.admits(faultAnn, 10, 3) })
 }

@@ -88,6 +88,7 @@ func (t *topology) refresh() {
 	for _, address := range sources {
 		go func() {
 			client := t.target.client(address)
+			//nolint:staticcheck // every server and proxy has it, and it gives the port that fits the connection
 			ranges, err := client.ClusterSlots(context.Background()).Result()
 			_ = client.Close()
 			if err == nil && len(ranges) == 0 {
