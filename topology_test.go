@@ -49,6 +49,15 @@ var faultTopologies = map[string]func(t *testing.T) (store string, arrived func(
 		store := faultStore(server.URL(), "tls_ca "+server.CAFile, "tls_client_auth "+server.CertFile+" "+server.KeyFile)
 		return store, faultHolds(t, server.Server, faultAnnKey)
 	},
+	"TLS by host name": func(t *testing.T) (string, func() bool) {
+		server := redistest.StartTLS(t)
+		url := strings.Replace(server.URL(), "127.0.0.1", "localhost", 1)
+		return faultStore(url, "tls_ca "+server.CAFile, "tls_client_auth "+server.CertFile+" "+server.KeyFile), faultHolds(t, server.Server, faultAnnKey)
+	},
+	"TLS with skip_verify": func(t *testing.T) (string, func() bool) {
+		server := redistest.StartTLS(t)
+		return faultStore(server.URL()+"?skip_verify=true", "tls_client_auth "+server.CertFile+" "+server.KeyFile), faultHolds(t, server.Server, faultAnnKey)
+	},
 	"Sentinel with both passwords": func(t *testing.T) (string, func() bool) {
 		group := redistest.StartSentinel(t, "for-data", "for-sentinel")
 		store := faultStore("redis://:for-data@"+group.Sentinels[0].Addr, "sentinel "+group.Master, "sentinel_auth for-sentinel")
@@ -58,7 +67,10 @@ var faultTopologies = map[string]func(t *testing.T) (store string, arrived func(
 		group := redistest.StartSentinel(t, "", "for-sentinel")
 		group.Sentinels[0].Do(faultDocumentedACL(t, "sluice-sentinel")[0]...)
 		store := faultStore(redistest.New(t).URL(), "sentinel "+group.Master+" "+group.Sentinels[0].Addr, "sentinel_auth sluice-sentinel secret")
-		return store, faultHolds(t, group.Primary, faultAnnKey)
+		return store, func() bool {
+			faultDeniedNothing(t, group.Sentinels[0])
+			return faultHolds(t, group.Primary, faultAnnKey)()
+		}
 	},
 	"Cluster with the first seed dead": func(t *testing.T) (string, func() bool) {
 		cluster := redistest.StartCluster(t, false)
@@ -175,9 +187,13 @@ func faultUseEveryCommand(t *testing.T, store string, servers ...*redistest.Serv
 		t.Errorf("Redis failed %v requests", failed)
 	}
 	for _, server := range servers {
-		denials, err := server.Client().Do(t.Context(), "ACL", "LOG").Slice()
-		if err != nil || len(denials) > 0 {
-			t.Errorf("%s denied %v (%v)", server.Addr, denials, err)
-		}
+		faultDeniedNothing(t, server)
+	}
+}
+
+func faultDeniedNothing(t *testing.T, server *redistest.Server) {
+	t.Helper()
+	if denials, err := server.Client().Do(t.Context(), "ACL", "LOG").Slice(); err != nil || len(denials) > 0 {
+		t.Errorf("%s denied %v (%v)", server.Addr, denials, err)
 	}
 }
