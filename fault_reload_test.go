@@ -3,6 +3,7 @@ package sluice_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
 	"testing"
 
@@ -94,6 +95,24 @@ func TestReloadToAnotherStoreClosesTheOldOne(t *testing.T) {
 	crowd.stop()
 	faultAwaitGoroutines(s, goroutines)
 	faultLogsOutages(s, 0, "")
+}
+
+func TestReloadToAnotherStoreLetsARequestFinishOnTheOldOne(t *testing.T) {
+	const routes = "rate_limit {\nzone login {\nkey {body.email}\nevents 5\nwindow 1h\n}\n}"
+	server := redistest.Start(t)
+	s := faultStart(t, faultStore(server.URL(), "on_failure deny"), routes)
+
+	// Caddy asks for the body once the handler reads it, and gets it after the reload.
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Got100Continue: func() {
+		if err := s.TryReload(config("store memory", routes)); err != nil {
+			t.Error(err)
+		}
+	}})
+	s.client.Transport.(*http.Transport).ExpectContinueTimeout = faultPatience
+	s.do(s.request(ctx, postJSON("/", `{"email":"ann@example.com"}`, "Expect: 100-continue"))).is(http.StatusOK)
+	if keys := faultKeys(t, server); len(keys) != 1 {
+		t.Errorf("Redis holds %q, want the request's key", keys)
+	}
 }
 
 func TestReloadThatEndsAnOutageGivesNoSecondQuota(t *testing.T) {
