@@ -49,15 +49,16 @@ type Handler struct {
 	Storage       json.RawMessage `json:"storage,omitempty"`
 	SweepInterval json.RawMessage `json:"sweep_interval,omitempty"`
 
-	zones    []*Zone // by name
-	exempt   caddyhttp.MatcherSets
-	style    quota.Style
-	app      *App
-	server   *serverInfo
-	events   *caddyevents.App
-	ctx      caddy.Context
-	log      *zap.Logger
-	matchers bool // whether anything here has one
+	zones  []*Zone // by name
+	exempt caddyhttp.MatcherSets
+	style  quota.Style
+	app    *App
+	server *serverInfo
+	events *caddyevents.App
+	ctx    caddy.Context
+	log    *zap.Logger
+	// matchers is set if a matcher or role may read the client IP through Caddy.
+	matchers bool
 }
 
 // CaddyModule returns the Caddy module information.
@@ -97,12 +98,12 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		if err := h.app.register(ctx, zone, !h.DisableMetrics); err != nil {
 			return within(zone.label(), err)
 		}
-		h.matchers = h.matchers || len(zone.match) > 0 || zone.Cost.hasRules()
+		h.matchers = h.matchers || len(zone.match) > 0 || zone.Cost.hasRules() || zone.Role != nil
 	}
 	return nil
 }
 
-const useRedis = `remove it; to share counts between nodes, add the global option "rate_limit { store redis://host:6379 }"`
+const useRedis = `remove it; to share counts between nodes, add "store redis://host:6379" to a rate_limit block in the global options`
 
 // foreignOptions are those of mholt/caddy-ratelimit that have no meaning here.
 var foreignOptions = map[string]string{

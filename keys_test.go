@@ -107,6 +107,12 @@ func TestClientCannotChooseItsAddress(t *testing.T) {
 	s.send(get("/", from("3.3.3.3, unknown, 10.0.0.7"))).is(429)
 }
 
+func TestClientCannotChooseARoleByAddress(t *testing.T) {
+	s := start(t, trusting("trusted_proxies static 127.0.0.1", oncePerHour("api", "{client_ip}", "role {client_ip} {\n198.51.100.1 unlimited\n}")))
+	s.admits(get("/api", from("198.51.100.1, 203.0.113.9")), 2, 1)
+	s.admits(get("/api", from("198.51.100.1")), 2, 2)
+}
+
 func TestUntrustedPeersHeadersMeanNothing(t *testing.T) {
 	s := start(t, trusting("trusted_proxies cloudflare_static\ntrusted_proxies_strict", "rate_limit ip 1 1m"))
 	for i := range 30 {

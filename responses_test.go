@@ -106,6 +106,7 @@ func TestErrorRoutesShapeARefusal(t *testing.T) {
 		error /missing 404
 		respond "left: {http.rate_limit.remaining}/{http.rate_limit.limit}{http.rate_limit.exceeded.name}"
 		handle_errors 429 {
+			rate_limit error_pages 100 1h
 			respond "{http.rate_limit.exceeded.name} {http.rate_limit.remaining}/{http.rate_limit.limit} in {http.rate_limit.retry_after}" 429
 		}
 		handle_errors {

@@ -57,11 +57,14 @@ func (p *passage) placeholder(name string) (any, bool) {
 	if !ours {
 		return nil, false
 	}
-	latest := p.latest()
-	refused, all := latest.refusal, latest.standings(nil, true)
+	last := p // a limit in an error route may have run after the refusal
+	for last.refusal == nil && last.next != nil {
+		last = last.next
+	}
+	refused, all := last.refusal, last.standings(nil, true)
 	switch {
 	case name == "exceeded.name" && refused != nil:
-		return latest.claims[refused.check].zone.name, true
+		return last.claims[refused.check].zone.name, true
 	case name == "retry_after" && refused != nil && refused.wait > 0:
 		return refused.wait.Seconds(), true
 	case name == "limit" && len(all) > 0:

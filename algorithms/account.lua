@@ -8,12 +8,20 @@ local PENDING_TIME = 30e6
 -- a plus sign, the end of the ban, the pending units, and when they lapse.
 local HEADER, HEADER_SIZE, HEADER_MARK = '>Bddd', 25, 43
 
+-- Few accounts have a ban or pending attempts, so the rest share this table. It
+-- keeps an account within eight fields, past which Lua would allocate again.
+local UNMARKED = { banned_until = 0, pending = 0, pending_until = 0 }
+
+local function mark(a, banned_until, pending, pending_until)
+  a.marks = { banned_until = banned_until, pending = pending, pending_until = pending_until }
+end
+
 local function decode_account(key, algorithm, value, in_list)
-  local a = { key = key, algorithm = algorithm, banned_until = 0, pending = 0, pending_until = 0 }
-  if #value >= HEADER_SIZE and string.byte(value) == HEADER_MARK then
+  local a = { key = key, algorithm = algorithm, marks = UNMARKED, expires = false, last = nil }
+  if #value >= HEADER_SIZE and byte(value) == HEADER_MARK then
     local _, banned_until, pending, pending_until = unpack(HEADER, value)
     if is_instant(banned_until + 1) and is_instant(pending + 1) and is_instant(pending_until + 1) then
-      a.banned_until, a.pending, a.pending_until = banned_until, pending, pending_until
+      mark(a, banned_until, pending, pending_until)
       value = sub(value, HEADER_SIZE + 1)
     end
   end
@@ -22,18 +30,24 @@ local function decode_account(key, algorithm, value, in_list)
 end
 
 local function encode_account(a)
-  if a.banned_until == 0 and a.pending == 0 then
+  local marks = a.marks
+  if marks.banned_until == 0 and marks.pending == 0 then
     return a.algorithm.encode(a)
   end
-  return pack(HEADER, HEADER_MARK, a.banned_until, a.pending, a.pending_until) .. a.algorithm.encode(a)
+  return pack(HEADER, HEADER_MARK, marks.banned_until, marks.pending, marks.pending_until) .. a.algorithm.encode(a)
+end
+
+local function ban_until(a, instant)
+  mark(a, instant, a.marks.pending, a.marks.pending_until)
 end
 
 -- Returns the verdict, used, pending, wait and ban.
 local function look(a, limit, now, cost, patient)
   local fits = cost <= limit.max_cost
   local used, retry_at, turn_at = a.algorithm.look(a, limit, now, fits and cost or 0)
-  local pending = now < a.pending_until and a.pending or 0
-  local ban = limit.ban > 0 and a.banned_until > now and a.banned_until - now or 0
+  local marks = a.marks
+  local pending = now < marks.pending_until and marks.pending or 0
+  local ban = marks.banned_until > now and limit.ban > 0 and marks.banned_until - now or 0
   local settled = used - pending + cost
 
   if not fits then
@@ -50,7 +64,8 @@ end
 
 local function keep(a, limit, now, cost)
   if limit.provisional then
-    a.pending = now < a.pending_until and math.max(0, a.pending - cost) or 0
+    local marks = a.marks
+    mark(a, marks.banned_until, now < marks.pending_until and math.max(0, marks.pending - cost) or 0, marks.pending_until)
   end
 end
 
@@ -62,6 +77,6 @@ local function restore(a, limit, now, cost, lease, age, ban)
     a.algorithm.charge(a, limit, now - age, cost, lease)
   end
   if ban > 0 then
-    a.banned_until = math.max(a.banned_until, now + ban)
+    ban_until(a, math.max(a.marks.banned_until, now + ban))
   end
 end

@@ -2,7 +2,7 @@
 
 local HUGE = 2 ^ 51
 local spread = unpack
-local pack, unpack, sub = struct.pack, struct.unpack, string.sub
+local pack, unpack, byte, format, sub = struct.pack, struct.unpack, string.byte, string.format, string.sub
 
 local function ceil_div(a, d)
   a = a + d - 1

@@ -32,7 +32,7 @@ function slots.charge(s, _, now, _, lease)
     redis.call('PEXPIREAT', s.key, expiry(now + LEASE_TIME))
   end
   s.renewed = true
-  return lease
+  return lease, 0
 end
 
 function slots.refund(s, _, _, _, lease)

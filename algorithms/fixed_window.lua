@@ -28,7 +28,7 @@ function window.charge(w, limit, now, cost)
     w.start, w.count = now - now % limit.window, 0
   end
   w.count = w.count + cost
-  return w.start
+  return w.start, w.start + limit.window
 end
 
 function window.refund(w, _, _, cost, ticket)

@@ -9,11 +9,15 @@ end
 
 -- Redis would round a number, or write it with an exponent.
 local function digits(number)
-  return string.format('%d', number)
+  return format('%d', number)
 end
 
 -- The millisecond at which a key may go. It stays a second longer than it
 -- counts, in case the clock steps back.
+local last_instant, last_expiry
 local function expiry(instant)
-  return digits(ceil_div(instant, 1000) + 1000)
+  if instant ~= last_instant then -- the keys of one window expire together
+    last_instant, last_expiry = instant, format('%d', ceil_div(instant, 1000) + 1000)
+  end
+  return last_expiry
 end

@@ -49,7 +49,8 @@ end
 function counter.charge(c, limit, now, cost)
   c.last, c.current, c.previous = at(c, limit, now)
   c.current = c.current + cost
-  return start_of(c.last, limit)
+  local start = start_of(c.last, limit)
+  return start, start + 2 * limit.window
 end
 
 function counter.refund(c, limit, _, cost, ticket)

@@ -11,19 +11,19 @@
 -- `tail`, and are written again.
 
 local HEAD, HEAD_SIZE, PAGE, PAGE_SIZE, ENTRY, ENTRY_SIZE = '>dI4', 12, '>I4I4', 8, '>dI4', 12
-local FULL_PAGE, WRAP = PAGE_SIZE + 32 * ENTRY_SIZE, 2 ^ 32
+local PAGE_START, EMPTY_PAGE, FULL_PAGE, WRAP = '>I4I4d', pack(PAGE, 0, 0), PAGE_SIZE + 32 * ENTRY_SIZE, 2 ^ 32
 local log = { may_be_list = true }
 
 function log.decode(g, value, in_list)
-  g.last, g.first, g.from, g.tail = 0, 0, 0, {}
   local size = #value - HEAD_SIZE - PAGE_SIZE
-  if #value ~= HEAD_SIZE and (size <= 0 or size % ENTRY_SIZE ~= 0) then
-    return
+  if #value == HEAD_SIZE or size > 0 and size % ENTRY_SIZE == 0 then
+    local last, older = unpack(HEAD, value)
+    if is_instant(last) and older == (in_list and redis.call('LLEN', g.key) - 1 or 0) then
+      g.last, g.first, g.from, g.tail = last, 0, older, { size > 0 and sub(value, HEAD_SIZE + 1) or nil }
+      return
+    end
   end
-  local last, older = unpack(HEAD, value)
-  if is_instant(last) and older == (in_list and redis.call('LLEN', g.key) - 1 or 0) then
-    g.last, g.from, g.tail[1] = last, older, size > 0 and sub(value, HEAD_SIZE + 1) or nil
-  end
+  g.last, g.first, g.from, g.tail = 0, 0, 0, {}
 end
 
 local function newest(g)
@@ -113,42 +113,54 @@ local function reaches(page, i, base, units)
   return (total_of(page, i) - base) % WRAP >= units
 end
 
-local function first_after(g, instant)
-  local page = g.tail[#g.tail]
-  if page and time_of(page, length(page)) > instant then
-    return find(g, g.first, 1, is_after, instant)
+-- Returns the units after instant, the total before them, and where they start.
+local function since(g, instant)
+  local tail = g.tail
+  local page = tail[#tail]
+  if not page then
+    return 0
   end
+  local newest_time, total = unpack(ENTRY, page, #page - ENTRY_SIZE + 1)
+  if newest_time <= instant then
+    return 0
+  end
+  -- Mostly nothing has lapsed since the last charge.
+  local p, i, oldest = g.first, 1, page_at(g, g.first)
+  local shift, base, oldest_time = unpack(PAGE_START, oldest)
+  base = shift + base
+  if oldest_time <= instant then
+    p, i, oldest = find(g, p, i, is_after, instant)
+    base = total_of(oldest, i - 1)
+  end
+  return (unpack('>I4', page) + total - base) % WRAP, base, p, i
 end
 
 function log.look(g, limit, now, cost)
-  local p, i, page = first_after(g, (now > g.last and now or g.last) - limit.window)
-  if not p then
-    return 0, 0, 0
-  end
-  local base, last_page = total_of(page, i - 1), g.tail[#g.tail]
-  local used = (total_of(last_page, length(last_page)) - base) % WRAP
+  local used, base, p, i = since(g, (now > g.last and now or g.last) - limit.window)
   local excess = used + cost - limit.capacity
   if excess <= 0 then
     return used, 0, 0
   end
-  p, i, page = find(g, p, i, reaches, base, excess)
-  return used, time_of(page, i) + limit.window, 0
+  local _, entry, page = find(g, p, i, reaches, base, excess)
+  return used, time_of(page, entry) + limit.window, 0
 end
 
 local function drop_lapsed(g, limit)
-  local p, i, page = first_after(g, g.last - limit.window)
-  if not p then
-    g.first, g.from, g.tail = 0, 0, { pack(PAGE, 0, 0) }
+  local used, _, p, i = since(g, g.last - limit.window)
+  if used == 0 then
+    g.first, g.from, g.tail = 0, 0, { EMPTY_PAGE }
     return
   end
   g.first = p
   if i > 1 and p == newest(g) then
+    local page = g.tail[#g.tail]
     g.tail[#g.tail] = sub(page, 1, 4) .. sub(page, (i - 1) * ENTRY_SIZE + 5)
   end
 end
 
 function log.charge(g, limit, now, cost)
-  if now > g.last then
+  local later = now > g.last
+  if later then
     g.last = now
   end
   drop_lapsed(g, limit)
@@ -156,14 +168,14 @@ function log.charge(g, limit, now, cost)
   local page = tail[#tail]
   local total = unpack('>I4', page, #page - 3)
   local entry = pack(ENTRY, g.last, (total + cost) % WRAP)
-  if #page > PAGE_SIZE and time_of(page, length(page)) == g.last then
+  if not later and #page > PAGE_SIZE and time_of(page, length(page)) == g.last then
     tail[#tail] = sub(page, 1, -ENTRY_SIZE - 1) .. entry
   elseif #page < FULL_PAGE then
     tail[#tail] = page .. entry
   else
     tail[#tail + 1] = pack(PAGE, unpack('>I4', page), total) .. entry
   end
-  return g.last
+  return g.last, g.last + limit.window
 end
 
 local function extend_tail(g, p)
@@ -177,8 +189,12 @@ local function extend_tail(g, p)
 end
 
 function log.refund(g, limit, _, cost, ticket)
-  local p, i, page = first_after(g, ticket - 1)
-  if ticket <= g.last - limit.window or not p or time_of(page, i) ~= ticket then
+  if ticket <= g.last - limit.window then
+    return
+  end
+  local _, _, p, i = since(g, ticket - 1)
+  local page = p and page_at(g, p)
+  if not page or time_of(page, i) ~= ticket then
     return
   end
   local charged = (total_of(page, i) - total_of(page, i - 1)) % WRAP

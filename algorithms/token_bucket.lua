@@ -58,7 +58,8 @@ end
 function bucket.charge(b, limit, now, cost)
   local last, tokens, fraction = at(b, limit, now)
   b.last, b.tokens, b.fraction, b.rate = last, tokens + cost, fraction, limit.events
-  return bucket.whole_at(b, limit)
+  local whole_at = last + refill_time(limit, tokens + cost, fraction, limit.events)
+  return whole_at, whole_at
 end
 
 function bucket.refund(b, limit, now, cost, ticket)

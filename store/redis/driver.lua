@@ -7,7 +7,7 @@
 
 local TAKE, KNOCK, KEEP, REFUND, RESTORE, RESET = 0, 1, 3, 4, 5, 6
 local DRY, PATIENT = 1, 2
-local LIMIT, REQUEST, CHECK, RESULT = '>sddddddB', '>BH', '>HHBdddd', '>BBdddddd'
+local LIMIT, REQUEST, CHECK, RESULT = '<sddddddB', '<BH', '<HHBdddd', '<BBdddddd'
 local CHECK_SIZE, FAILED = 37, 255
 
 local now = tonumber(ARGV[1])
@@ -58,14 +58,15 @@ local function forget(a)
 end
 
 -- Notes a change, and returns the time until the quota is whole.
-local function changed(a, limit)
-  if a.algorithm.leased then
-    return 0
-  end
-  local whole_at = a.algorithm.whole_at(a, limit)
-  a.expires = whole_at > a.banned_until and whole_at or a.banned_until
+local function changed(a, whole_at)
+  local banned_until = a.marks.banned_until
+  a.expires = whole_at > banned_until and whole_at or banned_until
   if a.expires <= now then
-    forget(a)
+    if a.algorithm.leased then
+      a.expires = false -- it has written its own changes
+    else
+      forget(a)
+    end
   end
   return whole_at > now and whole_at - now or 0
 end
@@ -81,21 +82,21 @@ local function settle(op, a, limit, cost, ticket, age, ban)
       a.algorithm.refund(a, limit, now, cost, ticket)
     end
   end
-  changed(a, limit)
+  changed(a, a.algorithm.whole_at(a, limit))
 end
 
 local requests, reply, scratch = ARGV[3], {}, {}
 
-local function run(op, count, position)
+local function run(op, count, position, answered)
   local admitted = op == TAKE
-  for i = 0, count - 1 do
-    local key, limit, flags, cost, ticket, age, ban = unpack(CHECK, requests, position + i * CHECK_SIZE)
+  for i = 1, count do
+    local key, limit, flags, cost, ticket, age, ban = unpack(CHECK, requests, position + (i - 1) * CHECK_SIZE)
     limit = limits[limit]
     local a = accounts[key] or open(key, limit.algorithm)
     if op >= KEEP then
       settle(op, a, limit, cost, ticket, age, ban)
     end
-    local c = scratch[i] or {}
+    local c = scratch[i] or { account = a, limit = 0, cost = 0, ticket = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0 }
     scratch[i], c.account, c.limit, c.cost, c.ticket = c, a, limit, cost, ticket
     c.verdict, c.used, c.pending, c.wait, c.ban = look(a, limit, now, cost, flags >= PATIENT)
     if c.verdict ~= ALLOWED and flags % PATIENT ~= DRY then
@@ -103,23 +104,24 @@ local function run(op, count, position)
     end
   end
 
-  for i = 0, count - 1 do
+  for i = 1, count do
     local c = scratch[i]
     local a, limit = c.account, c.limit
     if admitted and c.verdict == ALLOWED then
-      local ticket = a.algorithm.charge(a, limit, now, c.cost, c.ticket)
+      local ticket, whole_at = a.algorithm.charge(a, limit, now, c.cost, c.ticket)
       if limit.provisional then
         c.pending = c.pending + c.cost
-        a.pending, a.pending_until = c.pending, now + PENDING_TIME
+        mark(a, a.marks.banned_until, c.pending, now + PENDING_TIME)
       end
-      reply[#reply + 1] = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, limit), 0)
+      reply[answered + i] = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
     else
+      local whole_at = a.algorithm.whole_at(a, limit)
       if op <= KNOCK and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 then
-        a.banned_until, c.ban, c.wait = now + limit.ban, limit.ban, math.max(c.wait, limit.ban)
-        changed(a, limit)
+        c.ban, c.wait = limit.ban, math.max(c.wait, limit.ban)
+        ban_until(a, now + limit.ban)
+        changed(a, whole_at)
       end
-      local reset = math.max(0, a.algorithm.whole_at(a, limit) - now)
-      reply[#reply + 1] = pack(RESULT, c.verdict, 0, 0, c.used, c.pending, c.wait, reset, c.ban)
+      reply[answered + i] = pack(RESULT, c.verdict, 0, 0, c.used, c.pending, c.wait, math.max(0, whole_at - now), c.ban)
     end
   end
 end
@@ -131,7 +133,7 @@ do
     op, count, position = unpack(REQUEST, requests, position)
     local answered = #reply
     -- One damaged key must not fail the requests that share its batch.
-    if not pcall(run, op, count, position) then
+    if not pcall(run, op, count, position, answered) then
       for i = 1, count do
         reply[answered + i] = pack(RESULT, FAILED, 0, 0, 0, 0, 0, 0, 0)
       end
@@ -140,8 +142,9 @@ do
   end
 end
 
-for _, a in pairs(accounts) do
-  if a.expires then
+for i = 1, #KEYS do
+  local a = accounts[i]
+  if a and a.expires then
     local value = encode_account(a)
     if a.algorithm.may_be_list and a.algorithm.save_list(a, value) then
       redis.call('PEXPIREAT', a.key, expiry(a.expires))

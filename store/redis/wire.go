@@ -80,7 +80,7 @@ func (c *call) command(t *target) []any {
 	c.packed = make([]byte, 0, 3*len(c.requests)+37*c.checks)
 
 	for _, r := range c.requests {
-		c.packed = binary.BigEndian.AppendUint16(append(c.packed, byte(r.op)), uint16(len(r.checks)))
+		c.packed = binary.LittleEndian.AppendUint16(append(c.packed, byte(r.op)), uint16(len(r.checks)))
 		for i := range r.checks {
 			check := &r.checks[i]
 			if keyNumbers[check.Key] == 0 {
@@ -114,15 +114,15 @@ func appendLimit(packed []byte, l *algorithms.Limit) []byte {
 }
 
 func appendCheck(packed []byte, keyNumber, limitNumber int, c *store.Check) []byte {
-	packed = binary.BigEndian.AppendUint16(packed, uint16(keyNumber))
-	packed = binary.BigEndian.AppendUint16(packed, uint16(limitNumber))
+	packed = binary.LittleEndian.AppendUint16(packed, uint16(keyNumber))
+	packed = binary.LittleEndian.AppendUint16(packed, uint16(limitNumber))
 	packed = append(packed, flagIf(c.Dry, flagDry)|flagIf(c.Patient, flagPatient))
 	return appendNumbers(packed, c.Cost, int64(c.Ticket), int64(c.Age), int64(c.Ban))
 }
 
 func appendNumbers(packed []byte, numbers ...int64) []byte {
 	for _, number := range numbers {
-		packed = binary.BigEndian.AppendUint64(packed, math.Float64bits(float64(number)))
+		packed = binary.LittleEndian.AppendUint64(packed, math.Float64bits(float64(number)))
 	}
 	return packed
 }
@@ -152,7 +152,7 @@ func readResult(record []byte, order uint64) store.Result {
 	if record[0] == verdictFailed {
 		return store.Result{Err: errDamagedKey}
 	}
-	number := func(i int) int64 { return int64(math.Float64frombits(binary.BigEndian.Uint64(record[2+8*i:]))) }
+	number := func(i int) int64 { return int64(math.Float64frombits(binary.LittleEndian.Uint64(record[2+8*i:]))) }
 	return store.Result{Sequence: order, Result: algorithms.Result{
 		Verdict: algorithms.Verdict(record[0]),
 		Charged: record[1] == 1,
