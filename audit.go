@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -76,6 +77,15 @@ func (a auditor) checkKeys() error {
 
 func (a auditor) checkMatchers() error {
 	matchers := routecheck.ConditionOf(slices.Concat(a.zone.MatchRaw, a.limiter.ExemptRaw))
+	all := matchers
+	if costs := a.zone.costs; costs != nil {
+		for _, rule := range costs.Rules {
+			all = slices.Concat(all, routecheck.ConditionOf(rule.MatchRaw))
+		}
+	}
+	if all.Mentions("{body.") || all.Mentions(bodyFieldPrefix) {
+		return errors.New("a body field can only be a key, and has no value in a matcher: match on the path or a header")
+	}
 	for _, header := range matchers.Headers() {
 		a.checkHeader(http.CanonicalHeaderKey(header))
 	}

@@ -21,6 +21,7 @@ func (p *passage) gatherClaims() error {
 	h := p.handler
 	if h.matchers {
 		p.shareClientIP()
+		p.shareMethod()
 	}
 	if len(h.exempt) > 0 {
 		if exempt, err := h.exempt.AnyMatchWithError(p.forMatchers); exempt || err != nil {
@@ -92,7 +93,8 @@ func (p *passage) costIn(zone *Zone) (cost int64, err error) {
 func (p *passage) paid(key store.Key) bool {
 	for ; p != nil; p = p.previous {
 		for i := range p.checks {
-			if p.checks[i].Key == key && (p.decision.Results[i].Charged || p.checks[i].Dry) {
+			freed := p.closed && p.checks[i].Limit.Algorithm.Leased // before an error route
+			if p.checks[i].Key == key && (p.decision.Results[i].Charged || p.checks[i].Dry) && !freed {
 				return true
 			}
 		}

@@ -93,7 +93,7 @@ func TestCosts(t *testing.T) {
 				cost 1
 			}
 		}`))
-		s.send(get("POST /EXPORT/")).is(200).has("RateLimit-Remaining: 50")
+		s.send(get("post /EXPORT/")).is(200).has("RateLimit-Remaining: 50")
 		s.send(get("/reports/7?size=big")).is(200).has("RateLimit-Remaining: 25")
 		s.send(get("POST //x/../export")).is(429).has("RateLimit-Remaining: 25").says(`{"error":"rate_limited","retryAfter":`)
 		s.send(get("/one")).is(200).has("RateLimit-Remaining: 24")

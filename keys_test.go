@@ -34,6 +34,7 @@ func TestNoSpellingEarnsAFreshBucket(t *testing.T) {
 		oncePerHour("uri", "{uri}")+
 		oncePerHour("cookie", "{cookie.session}")+
 		oncePerHour("token", "{header.authorization}")+
+		oncePerHour("port", "{hostport}")+
 		oncePerHour("peer", "{remote}")+
 		oncePerHour("address", "{header.X-Real-IP}", "ipv4_prefix 24", "ipv6_prefix 48")))
 
@@ -45,11 +46,13 @@ func TestNoSpellingEarnsAFreshBucket(t *testing.T) {
 	s.sameClient([]call{get("/label", "Host: a.example.com"), get("/label", "Host: A.example.com.")}, get("/label", "Host: b.example.com"))
 	s.sameClient([]call{get("/path/a"), get("/PATH//a/"), get("/path/b/../%61"), get("get /path/a")}, get("/path/b"), get("POST /path/a"))
 	s.sameClient([]call{get("/segment/a"), get("//segment/./A/more")}, get("/segment/b"))
-	s.sameClient([]call{get("/uri?a=1&b=2"), get("/URI/?b=%32&a=1")}, get("/uri?a=2&b=2"))
+	s.sameClient([]call{get("/uri?a=1&b=2"), get("/URI/?b=%32&a=1"), get("/uri?a=1&b=2&%")}, get("/uri?a=2&b=2"))
 	s.sameClient([]call{
 		get("/cookie", "Cookie: session=abc"), get("/cookie", `Cookie: x=1; session="abc"`), get("/cookie", "Cookie: session=decoy; session=%61bc"),
 	}, get("/cookie", "Cookie: session=ABC"))
 	s.sameClient([]call{get("/token", "Authorization: Bearer abc"), get("/token", "Authorization: bearer   abc")}, get("/token", "Authorization: Bearer ABC"))
+	s.sameClient([]call{get("/token", "Authorization: Basic YW5uOnB3ZA=="), get("/token", "Authorization: BASIC YW5uOnB3ZB")})
+	s.sameClient([]call{get("/port", "Host: a.test"), get("/port", "Host: A.test:080"), get("/port", "Host: a.test:")}, get("/port", "Host: a.test:81"))
 	s.sameClient([]call{get("/peer", "Connection: close"), get("/peer")})
 	s.sameClient([]call{get("/address", "X-Real-IP: 192.0.2.1"), get("/address", "X-Real-IP: ::ffff:192.0.2.200")}, get("/address", "X-Real-IP: 192.0.3.1"))
 	s.sameClient([]call{get("/address", "X-Real-IP: 2001:db8:1:2::"), get("/address", "X-Real-IP: 2001:db8:1:3::%eth0")})
@@ -69,7 +72,7 @@ func TestEachRepeatedValueIsCharged(t *testing.T) {
 		oncePerHour("many", "{query.a}{query.b}{query.c}")))
 	s.sameClient([]call{get("/header", "X-User: a", "X-User: b", "X-User: a"), get("/header", "X-User: a"), get("/header", "X-User: c", "X-User: b")},
 		get("/header", "X-User: c"))
-	s.sameClient([]call{get("/query?id=1&id=2&id=3&id=4"), get("/query?id=4")})
+	s.sameClient([]call{get("/query?id=1&id=2&id=3&id=4"), get("/query?id=4"), get("/query?id=a&x=1;id=4"), get("/query?id=b&ID[]=%34&%")})
 	s.send(get("/query?id=5&id=6&id=7&id=8&id=9")).is(400).says("too many different values")
 	s.send(get("/query?id=5")).is(200)
 	s.send(get("/many?a=1&a=2&a=3&b=1&b=2&b=3&c=1&c=2")).is(400)

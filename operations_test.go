@@ -161,6 +161,15 @@ func TestDryRunChangesNothing(t *testing.T) {
 	})
 }
 
+func TestDryRunDoesNotReportRightPasswordsAsRefused(t *testing.T) {
+	s := start(t, config("", limited("login", "key static", "events 1", "window 1h", "count_status 401", "dry_run")+"reverse_proxy {$APP}"),
+		startBackend(t, func(http.ResponseWriter, *http.Request) { time.Sleep(50 * time.Millisecond) }))
+	statuses := atOnce(12, func(int) reply { return s.send(get("/login")) })
+	if refused := s.metric(decisions("login", "dry_run_refused")); statuses[200] != 12 || refused != 0 {
+		t.Errorf("statuses %v, and %v reported as refused", statuses, refused)
+	}
+}
+
 func TestKeysReachNoMetricLogOrRedis(t *testing.T) {
 	redis := redistest.Start(t)
 	caddyfile := config(patientStore(redis.URL()), limited("api", "key {header.Authorization}", "events 1", "window 1h")+

@@ -58,7 +58,7 @@ func newPlaceholder(name string) (*placeholder, error) {
 	} else if cookie, ok := strings.CutPrefix(name, cookiePrefix); ok {
 		p.read, p.clean = func(q *request) ([]string, error) { return spelling.Cookies(q.Header, cookie), nil }, spelling.Cookie
 	} else if parameter, ok := strings.CutPrefix(name, queryPrefix); ok {
-		p.read = func(q *request) ([]string, error) { return q.URL.Query()[parameter], nil }
+		p.read = func(q *request) ([]string, error) { return bodyfield.QueryValues(q.URL.RawQuery, parameter), nil }
 	} else if part, ok := strings.CutPrefix(name, requestPrefix); ok {
 		p.readRequestPart(part)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // processState outlives every config. The table is both the memory store and
-// the mirror of Redis, so usage survives even a change of store.
+// the mirror of Redis.
 type processState struct {
 	table    *memory.Store
 	room     *limiter.Room

@@ -88,10 +88,10 @@ func (p *passage) reject(err error) error {
 	case p.handler.JSONBody:
 		text, _ := json.Marshal(answer) // strings and a number cannot fail
 		body, header["Content-Type"] = string(text), []string{"application/json"}
-	case p.server.hasErrorRoutes:
+	case p.server.hasErrorRoutes && (answer.Message == "" || p.server.shapes(p.Request, answer)):
 		return caddyhttp.Error(answer.status, answer)
 	case answer.Message != "":
-		// With no error route, Caddy would drop the message.
+		// With no error route for it, Caddy would drop the message.
 		body, header["Content-Type"] = answer.Message+"\n", []string{"text/plain; charset=utf-8"}
 	}
 	p.WriteHeader(answer.status)

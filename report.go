@@ -56,6 +56,8 @@ func (p *passage) outcome(i int) metrics.Outcome {
 	switch refused := result.Verdict != algorithms.Allowed; {
 	case result.Err != nil:
 		return metrics.Unavailable
+	case dry && result.Verdict == algorithms.Busy:
+		return metrics.DryRunDelayed // it would have waited for the attempts in flight
 	case refused && dry:
 		return metrics.DryRunRefused
 	case refused:

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/netip"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -81,6 +82,14 @@ func (q *request) shareClientIP() {
 	repl.Map(q.repl.Get)
 	q.repl = repl
 	q.forMatchers = q.WithContext(context.WithValue(context.WithValue(ctx, caddyhttp.VarsCtxKey, vars), caddy.ReplacerCtxKey, repl))
+}
+
+// shareMethod shows our matchers "post" as POST, which some backends take it for.
+func (q *request) shareMethod() {
+	if upper := strings.ToUpper(q.Method); upper != q.Method {
+		q.forMatchers = q.forMatchers.WithContext(q.forMatchers.Context())
+		q.forMatchers.Method = upper
+	}
 }
 
 // checkHandshake refuses HTTP/3 early data, whose address anyone could forge.

@@ -127,6 +127,12 @@ func TestErrorRoutesShapeARefusal(t *testing.T) {
 	}
 }
 
+func TestUnrelatedErrorRouteLeavesTheMessage(t *testing.T) {
+	s := start(t, config("", limited("login", "key {body.email}", "events 1", "window 1h")+"handle_errors 404 413 {\nrespond oops {err.status_code}\n}"))
+	s.send(postJSON("/login", "{")).is(400).says("request body is not valid JSON")
+	s.send(postJSON("/login", strings.Repeat(" ", 1<<20+1))).is(413).says("oops")
+}
+
 // eventLogger is an event handler that writes what it gets to the log.
 type eventLogger struct{}
 

@@ -2,7 +2,9 @@ package sluice
 
 import (
 	"errors"
+	"net/http"
 	"reflect"
+	"slices"
 	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2"
@@ -42,6 +44,24 @@ func (a *App) serverOf(ctx caddy.Context) (*serverInfo, error) {
 			`add "trusted_proxies_strict" to the global servers option`)
 	}
 	return info, tree.audit(info.warnings)
+}
+
+// shapes reports whether an error route would answer a rejection of r.
+func (s *serverInfo) shapes(r *http.Request, answer *rejection) bool {
+	if s.Errors == nil {
+		return true // the error routes are a subroute's, which only JSON can have
+	}
+	return reachesHandler(s.Errors.Routes, s.Errors.WithError(r, caddyhttp.Error(answer.status, answer)))
+}
+
+func reachesHandler(routes caddyhttp.RouteList, r *http.Request) bool {
+	return slices.ContainsFunc(routes, func(route caddyhttp.Route) bool {
+		matches, _ := route.MatcherSets.AnyMatchWithError(r)
+		return matches && slices.ContainsFunc(route.Handlers, func(handler caddyhttp.MiddlewareHandler) bool {
+			inner, nested := handler.(*caddyhttp.Subroute)
+			return !nested || reachesHandler(inner.Routes, r)
+		})
+	})
 }
 
 // warnings are those of one config.

@@ -1,7 +1,7 @@
 package algorithms
 
-// pendingTime is how long after a key's last charge its unsettled attempts
-// still count as in flight. It bounds the effect of a node that died with some.
+// pendingTime is how long after a key's last charge or renewal its unsettled
+// attempts still count as in flight. It bounds the effect of a dead node.
 const pendingTime = 30 * Second
 
 // A Ticket names a charge, so that a refund goes to the window that paid.
@@ -152,8 +152,12 @@ func (a *Account) Refund(l *Limit, now Micros, c Claim) {
 }
 
 // Restore records what was granted elsewhere: a cost, as far as there is room
-// for it, and a ban. A lease is always recorded, which also renews it.
+// for it, and a ban. A lease is always recorded, which also renews it, and
+// pending attempts are renewed too.
 func (a *Account) Restore(l *Limit, now Micros, c Claim) {
+	if a.pendingAt(now) > 0 {
+		a.pendingUntil = now + pendingTime
+	}
 	cost := c.Cost
 	if !l.Algorithm.Leased {
 		cost = min(cost, l.Capacity()-a.usage(l).look(l, now, 0).used)

@@ -70,6 +70,9 @@ local function keep(a, limit, now, cost)
 end
 
 local function restore(a, limit, now, cost, lease, age, ban)
+  if a.marks.pending > 0 and now < a.marks.pending_until then
+    mark(a, a.marks.banned_until, a.marks.pending, now + PENDING_TIME)
+  end
   if not a.algorithm.leased then
     cost = math.min(cost, limit.capacity - a.algorithm.look(a, limit, now, 0))
   end

@@ -31,7 +31,8 @@ const (
 	Keep
 	// Refund undoes charges and frees leases.
 	Refund
-	// Restore records what was granted elsewhere, and renews leases.
+	// Restore records what was granted elsewhere, and renews leases and
+	// pending attempts.
 	Restore
 	// Reset forgets usage and bans.
 	Reset

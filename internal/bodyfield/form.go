@@ -1,6 +1,7 @@
 package bodyfield
 
 import (
+	"iter"
 	"strconv"
 	"strings"
 )
@@ -15,21 +16,43 @@ func (s *search) inQuery(query string) error {
 	return s.inForm(query)
 }
 
-// inForm reads URL-encoded pairs, with and without the semicolon as a
+// pairs yields URL-encoded pairs, with and without the semicolon as a
 // separator. url.ParseQuery will not do: it drops the pairs with a semicolon or
 // a bad escape, which other backends keep.
+func pairs(form string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for pair := range strings.SplitSeq(form, "&") {
+			if !yield(pair) {
+				return
+			}
+			if !strings.Contains(pair, ";") {
+				continue
+			}
+			for piece := range strings.SplitSeq(pair, ";") {
+				if !yield(piece) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// QueryValues returns each value that a backend might read for a query
+// parameter, in any letter case or as an array. The values are not normalised.
+func QueryValues(query, parameter string) (values []string) {
+	for pair := range pairs(query) {
+		name, value, _ := strings.Cut(pair, "=")
+		if name = unescape(name); strings.EqualFold(name, parameter) || strings.EqualFold(name, parameter+"[]") {
+			values = append(values, unescape(value))
+		}
+	}
+	return values
+}
+
 func (s *search) inForm(form string) error {
-	for pair := range strings.SplitSeq(form, "&") {
+	for pair := range pairs(form) {
 		if err := s.inPair(pair); err != nil {
 			return err
-		}
-		if !strings.Contains(pair, ";") {
-			continue
-		}
-		for piece := range strings.SplitSeq(pair, ";") {
-			if err := s.inPair(piece); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

@@ -20,9 +20,9 @@ type Decision struct {
 	// NoRoom is set if the request was refused because it could not be held.
 	NoRoom bool
 
-	limiter *Limiter
-	held    *hold
-	settled bool
+	limiter         *Limiter
+	slots, attempts *hold
+	settled         bool
 }
 
 func (d *Decision) ask(op store.Op) {
@@ -112,6 +112,8 @@ func (d *Decision) Settle(keep func(i int) bool) {
 	if !d.Unsettled() {
 		return
 	}
+	d.limiter.leases.release(d.attempts)
+	passed := algorithms.Micros(time.Since(d.At).Microseconds())
 	receipts, kept := make([]store.Check, len(d.Checks)), make([]bool, len(d.Checks))
 	after := make([]store.Result, len(d.Checks))
 	for i := range receipts {
@@ -121,17 +123,18 @@ func (d *Decision) Settle(keep func(i int) bool) {
 	store.DoSome(d.limiter.store, store.Refund, receipts, after, func(i int) bool { return d.provisional(i) && !kept[i] })
 	for i := range after {
 		if d.provisional(i) {
-			d.Results[i].Used, d.Results[i].Reset = after[i].Used, after[i].Reset+algorithms.MicrosOf(d.Waited)
+			d.Results[i].Used, d.Results[i].Reset = after[i].Used, after[i].Reset+passed
 			d.limiter.room.announce(d.Checks[i].Key)
 		}
 	}
-	d.settled = true
+	d.settled, d.attempts = true, nil
 }
 
 // End frees the request's slots. A charge whose outcome never came stays.
 func (d *Decision) End() {
 	d.Settle(func(int) bool { return true })
-	d.limiter.leases.release(d.held)
+	d.limiter.leases.release(d.attempts)
+	d.limiter.leases.release(d.slots)
 	if l := d.limiter; l.users.Add(-1) == 0 && l.retired.Load() {
 		go l.close()
 	}

@@ -16,8 +16,9 @@ const (
 	renewBatch    = 32
 )
 
-// leases renews the slots of requests in flight. A renewal also puts back a slot
-// that the store lacks, after an outage or a loss of data.
+// leases renews the slots and the pending attempts of requests in flight, which
+// the store would otherwise take for a dead node's. A renewal also puts back a
+// slot that the store lacks, after an outage or a loss of data.
 type leases struct {
 	store store.Store
 
@@ -27,7 +28,7 @@ type leases struct {
 	closing, closed chan struct{}
 }
 
-// A hold is the slots of one request.
+// A hold is either the slots or the pending attempts of one request.
 type hold struct {
 	receipts []store.Check
 	due      time.Time
@@ -44,20 +45,23 @@ func (l *leases) close() {
 	<-l.closed
 }
 
-// hold returns nil if no slot was taken.
-func (l *leases) hold(checks []store.Check, results []store.Result) *hold {
+// hold starts to renew the charges whose limit is chosen. It returns nil if there is none.
+func (l *leases) hold(checks []store.Check, results []store.Result, chosen func(*algorithms.Limit) bool) *hold {
 	var h *hold
 	for i := range checks {
-		if !results[i].Charged || !checks[i].Limit.Algorithm.Leased {
+		if !results[i].Charged || !chosen(checks[i].Limit) {
 			continue
 		}
 		if h == nil {
 			h = &hold{due: time.Now().Add(renewInterval)}
 		}
-		h.receipts = append(h.receipts, store.Receipt(checks[i], results[i]))
-		if results[i].Local && !checks[i].Local {
+		receipt := store.Receipt(checks[i], results[i])
+		if !isLeased(receipt.Limit) {
+			receipt.Cost = 0 // it is charged already
+		} else if results[i].Local && !checks[i].Local {
 			h.due = time.Time{} // other nodes should see it as soon as they can
 		}
+		h.receipts = append(h.receipts, receipt)
 	}
 	if h != nil {
 		l.mu.Lock()
@@ -67,6 +71,10 @@ func (l *leases) hold(checks []store.Check, results []store.Result) *hold {
 	return h
 }
 
+func isLeased(l *algorithms.Limit) bool      { return l.Algorithm.Leased }
+func isProvisional(l *algorithms.Limit) bool { return l.Provisional }
+
+// release stops renewing, and frees any slots.
 func (l *leases) release(h *hold) {
 	if h == nil {
 		return
@@ -74,7 +82,13 @@ func (l *leases) release(h *hold) {
 	l.mu.Lock()
 	delete(l.held, h)
 	l.mu.Unlock()
-	l.store.Do(store.Refund, h.receipts)
+	l.free(h)
+}
+
+func (l *leases) free(h *hold) {
+	if isLeased(h.receipts[0].Limit) {
+		l.store.Do(store.Refund, h.receipts)
+	}
 }
 
 func (l *leases) run() {
@@ -106,7 +120,8 @@ func (l *leases) dueAt(now time.Time) (due []*hold) {
 
 // renew leaves what failed due, for the next tick.
 func (l *leases) renew(batch []*hold, now time.Time) {
-	var receipts, ended []store.Check
+	var receipts []store.Check
+	var ended []*hold
 	for _, h := range batch {
 		receipts = append(receipts, h.receipts...)
 	}
@@ -115,14 +130,14 @@ func (l *leases) renew(batch []*hold, now time.Time) {
 	l.mu.Lock()
 	for _, h := range batch {
 		if _, held := l.held[h]; !held {
-			ended = append(ended, h.receipts...) // the renewal may have overtaken the release
+			ended = append(ended, h) // the renewal may have overtaken the release
 		} else if !slices.ContainsFunc(results[:len(h.receipts)], func(r store.Result) bool { return r.Err != nil }) {
 			h.due = now.Add(renewInterval)
 		}
 		results = results[len(h.receipts):]
 	}
 	l.mu.Unlock()
-	if len(ended) > 0 {
-		l.store.Do(store.Refund, ended)
+	for _, h := range ended {
+		l.free(h)
 	}
 }

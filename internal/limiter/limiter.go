@@ -70,7 +70,7 @@ func (l *Limiter) Decide(ctx context.Context, checks []store.Check) Decision {
 		d.awaitOutcomes(ctx)
 	}
 	if d.Admitted() {
-		d.held = l.leases.hold(d.Checks, d.Results)
+		d.slots, d.attempts = l.leases.hold(d.Checks, d.Results, isLeased), l.leases.hold(d.Checks, d.Results, isProvisional)
 		d.awaitTurn(ctx)
 	}
 	return d

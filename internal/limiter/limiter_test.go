@@ -155,3 +155,28 @@ func TestLongRequestKeepsItsSlotAndItsStore(t *testing.T) {
 		socket.End()
 	})
 }
+
+func TestLongAttemptsInFlightStartNoBan(t *testing.T) {
+	atDesk(t, func(d desk) {
+		limit := failuresOnly(delayed(1))
+		limit.Ban = 3600 * algorithms.Second
+		upload := d.decide(d.Context(), limit)
+		time.Sleep(10 * time.Minute)
+		d.crowd(1, 0, false, nil, limit)
+		upload.Settle(func(int) bool { return false })
+		upload.End()
+		d.crowd(1, 0, false, []float64{0}, limit)
+	})
+}
+
+func TestResetStillCountsFromTheDecisionAfterASlowAnswer(t *testing.T) {
+	atDesk(t, func(d desk) {
+		slow := d.decide(d.Context(), failuresOnly(delayed(5)))
+		defer slow.End()
+		time.Sleep(3 * time.Second)
+		slow.Settle(func(int) bool { return true })
+		if reset := slow.Results[0].Reset.Duration(); reset != time.Hour {
+			d.Errorf("whole %v after the decision, want an hour", reset)
+		}
+	})
+}

@@ -3,6 +3,7 @@
 package spelling
 
 import (
+	"encoding/base64"
 	"net"
 	"net/http"
 	"net/url"
@@ -17,6 +18,12 @@ func Credentials(header string) string {
 	words := strings.Fields(header)
 	if len(words) > 1 {
 		words[0] = strings.ToLower(words[0])
+	}
+	// Base64 has several spellings of its last character.
+	if len(words) == 2 && words[0] == "basic" {
+		if login, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(words[1], "=")); err == nil {
+			words[1] = base64.StdEncoding.EncodeToString(login)
+		}
 	}
 	return strings.Join(words, " ")
 }
@@ -49,7 +56,10 @@ func Host(text string) string {
 	if err != nil {
 		return strings.ToLower(strings.Trim(text, "[]. "))
 	}
-	return net.JoinHostPort(Host(host), strings.TrimLeft(port, "0"))
+	if port = strings.TrimLeft(port, "0"); port == "" || port == "80" || port == "443" {
+		return Host(host)
+	}
+	return net.JoinHostPort(Host(host), port)
 }
 
 // HostLabel counts from the right, as Caddy does.
@@ -72,12 +82,9 @@ func Path(text string) string {
 	return path.Clean(strings.ToLower(text))
 }
 
-// query has one order and one way of escaping.
+// query has one order and one way of escaping, and no pair that cannot be read.
 func query(u *url.URL) string {
-	if values, err := url.ParseQuery(u.RawQuery); err == nil {
-		return values.Encode()
-	}
-	return u.RawQuery
+	return u.Query().Encode()
 }
 
 func uri(u *url.URL) string { return strings.TrimSuffix(Path(u.Path)+"?"+query(u), "?") }

@@ -117,7 +117,7 @@ func (s *Store) settle(op store.Op, checks []store.Check) []store.Result {
 		if result.Err != nil && (leased || errors.Is(result.Err, store.ErrNotApplied)) {
 			s.ledger.postpone(op, check)
 		}
-		if check.Owed {
+		if check.Owed && !s.chargeNow(op, check) {
 			s.ledger.settle(op, check)
 		}
 		if !check.Local && !leased {
@@ -133,4 +133,15 @@ func (s *Store) settle(op store.Op, checks []store.Check) []store.Result {
 		s.local.Mirror(&check, result)
 	}
 	return results
+}
+
+// chargeNow sends a kept attempt straight to a shared store that has come back
+// since the attempt began. The mirror may have lost it by now, and the ledger
+// pays only what the mirror holds.
+func (s *Store) chargeNow(op store.Op, check store.Check) (sent bool) {
+	if op != store.Keep || !check.Limit.Provisional {
+		return false
+	}
+	check.Local, check.Ticket = false, 0
+	return !errors.Is(s.shared.Do(store.Restore, []store.Check{check})[0].Err, store.ErrNotApplied)
 }

@@ -307,3 +307,31 @@ func TestLocalRefusalDoesNotHideALongerWait(t *testing.T) {
 		}
 	})
 }
+
+func TestOutageDoesNotBringBackABanThatWasReset(t *testing.T) {
+	withNode(t, fallback.Options{}, func(n node) {
+		check := perMinute("key", 1)
+		check.Limit.Ban = 3600 * algorithms.Second
+		n.admits(2, 1, check)
+		n.shared.Do(store.Reset, []store.Check{check})
+		n.clock.Move(3 * algorithms.Second)
+		n.cut()
+		n.take(check)
+		n.mend()
+		n.admits(1, 1, check)
+	})
+}
+
+func TestFailureThatOutlastsTheOutageIsCharged(t *testing.T) {
+	withNode(t, fallback.Options{}, func(n node) {
+		check := perMinute("key", 3)
+		check.Limit.Provisional = true
+		n.cut()
+		slow := []store.Check{store.Receipt(check, n.take(check)[0])}
+		n.mend()
+		n.store.Do(store.Peek, []store.Check{check})
+		n.store.Do(store.Keep, slow)
+		n.mend()
+		n.sharedUses(check, 1)
+	})
+}

@@ -77,8 +77,8 @@ func (s *Store) decideHere(op store.Op, checks []store.Check, results []store.Re
 		result.Owed = unsent[i] && result.Charged
 		if result.Owed && !checks[i].Limit.Provisional {
 			s.ledger.owe(checks[i], checks[i].Cost)
-		} else if unsent[i] && result.Ban > 0 {
-			s.ledger.owe(checks[i], 0)
+		} else if unsent[i] && result.Ban > 0 && result.Ban == checks[i].Limit.Ban {
+			s.ledger.owe(checks[i], 0) // it began just now; an older one may have been reset since
 		}
 	}
 }

@@ -80,7 +80,7 @@ func (e *entry) rank(key store.Key, shard uint64, now algorithms.Micros) candida
 	c := candidate{key: key, shard: shard, expires: e.expires, spent: float64(state.Used) / float64(e.limit.Capacity())}
 	switch {
 	case state.Ban > 0 || e.refused:
-		c.standing = limited
+		c.standing, c.spent = limited, 1 // a ban may outlast the usage
 	case state.Verdict != algorithms.Allowed:
 		c.standing = spentUp
 	}

@@ -151,3 +151,16 @@ func TestMirrorIgnoresOlderResults(t *testing.T) {
 		}
 	}
 }
+
+func TestFloodOfBannedKeysFreesNoOlderBan(t *testing.T) {
+	s, limit := newTable(20), storetest.Limit(algorithms.SlidingLog, 1, time.Second)
+	limit.Ban = 3600 * algorithms.Second
+	for i := range 100 {
+		s.take(fmt.Sprint(i), limit, 1)
+		s.take(fmt.Sprint(i), limit, 1)
+		s.clock.Move(algorithms.Second / 4)
+	}
+	if s.take("0", limit, 1).Charged {
+		t.Error("the first ban was dropped")
+	}
+}

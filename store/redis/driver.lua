@@ -3,12 +3,15 @@
 --
 --   ARGV[1]  the time in microseconds, or empty for the server's
 --   ARGV[2]  the limits that the batch uses
---   ARGV[3]  the requests: each an operation, a count and that many checks
+--   ARGV[3]  the requests: each an operation, a count, the time after which it
+--            must not run (or 0), and that many checks
+--
+-- The reply is the time, then a result for each check.
 
 local TAKE, KNOCK, KEEP, REFUND, RESTORE, RESET = 0, 1, 3, 4, 5, 6
 local DRY, PATIENT = 1, 2
-local LIMIT, REQUEST, CHECK, RESULT = '<sddddddB', '<BH', '<HHBdddd', '<BBdddddd'
-local CHECK_SIZE, FAILED = 37, 255
+local LIMIT, REQUEST, CHECK, RESULT = '<sddddddB', '<BHd', '<HHBdddd', '<BBdddddd'
+local CHECK_SIZE, LATE, FAILED = 37, 254, 255
 
 local now = tonumber(ARGV[1])
 if not now then
@@ -85,7 +88,7 @@ local function settle(op, a, limit, cost, ticket, age, ban)
   changed(a, a.algorithm.whole_at(a, limit))
 end
 
-local requests, reply, scratch = ARGV[3], {}, {}
+local requests, reply, scratch = ARGV[3], { pack('<d', now) }, {}
 
 local function run(op, count, position, answered)
   local admitted = op == TAKE
@@ -129,13 +132,14 @@ end
 do
   local position = 1
   while position <= #requests do
-    local op, count
-    op, count, position = unpack(REQUEST, requests, position)
+    local op, count, deadline
+    op, count, deadline, position = unpack(REQUEST, requests, position)
     local answered = #reply
+    local late = deadline > 0 and now > deadline
     -- One damaged key must not fail the requests that share its batch.
-    if not pcall(run, op, count, position, answered) then
+    if late or not pcall(run, op, count, position, answered) then
       for i = 1, count do
-        reply[answered + i] = pack(RESULT, FAILED, 0, 0, 0, 0, 0, 0, 0)
+        reply[answered + i] = pack(RESULT, late and LATE or FAILED, 0, 0, 0, 0, 0, 0, 0)
       end
     end
     position = position + count * CHECK_SIZE

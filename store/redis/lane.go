@@ -28,6 +28,7 @@ type lane struct {
 	address string
 	client  *goredis.Client // only run may use or replace it
 	breaker *breaker
+	clock   serverClock
 	// probeKey must be a key that this server owns.
 	probeKey func() store.Key
 
@@ -39,6 +40,7 @@ type lane struct {
 
 func newLane(t *target, address string) *lane {
 	return &lane{
+		clock:  serverClock{injected: t.Clock != nil},
 		target: t, address: address, client: t.primary(address), breaker: newBreaker(t, address),
 		probeKey: func() store.Key { return store.Key{} },
 		queue:    make(chan *request, queueLength), closing: make(chan struct{}), closed: make(chan struct{}),
@@ -166,7 +168,7 @@ func (l *lane) send(calls []*call) []error {
 	failures := make([]error, len(calls))
 	commands := make([][]any, len(calls))
 	for i, c := range calls {
-		commands[i] = c.command(l.target)
+		commands[i] = c.command(l.target, &l.clock)
 	}
 	l.pipeline(calls, commands, failures)
 
@@ -207,7 +209,7 @@ func (l *lane) pipeline(calls []*call, commands [][]any, failures []error) {
 		case !calls[i].written:
 			err = pipeErr // a failed login is not reported on the commands
 		case err == nil:
-			err = calls[i].read([]byte(text))
+			err = calls[i].read([]byte(text), &l.clock)
 		}
 		failures[i] = err
 	}

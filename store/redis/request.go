@@ -20,10 +20,11 @@ func notApplied(cause error) error { return fmt.Errorf("%w (%w)", cause, store.E
 
 // A request is one Do on its way through a lane.
 type request struct {
-	op      store.Op
-	checks  []store.Check
-	results []store.Result
-	asking  bool // its slot is being moved to this lane's server
+	op       store.Op
+	checks   []store.Check
+	results  []store.Result
+	deadline time.Time
+	asking   bool // its slot is being moved to this lane's server
 
 	// claimed goes to whoever is first: the lane, to send it, or the caller,
 	// to give up on it.
@@ -42,6 +43,7 @@ var requests = sync.Pool{New: func() any {
 func newRequest(op store.Op, checks []store.Check) *request {
 	r := requests.Get().(*request)
 	r.op, r.checks, r.results, r.asking = op, append(r.checks[:0], checks...), make([]store.Result, len(checks)), false
+	r.deadline = time.Time{}
 	r.claimed.Store(false)
 	return r
 }
@@ -63,6 +65,7 @@ func fail(results []store.Result, err error) []store.Result {
 // submit queues r. Every submit is followed by an await.
 func (l *lane) submit(r *request, deadline time.Time) {
 	l.start()
+	r.deadline = deadline
 	if err := l.breaker.err(); err != nil {
 		r.finish(err)
 		return

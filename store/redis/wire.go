@@ -34,6 +34,7 @@ var (
 const (
 	flagDry, flagPatient = 1, 2
 	resultSize           = 2 + 6*8
+	verdictLate          = 254
 	verdictFailed        = 255
 )
 
@@ -71,16 +72,17 @@ func (c *call) MarshalBinary() ([]byte, error) {
 }
 
 // command builds the EVALSHA.
-func (c *call) command(t *target) []any {
+func (c *call) command(t *target, clock *serverClock) []any {
 	args := make([]any, 3, 6+c.checks)
 	keyNumbers := make(map[store.Key]int, c.checks)
 	names := make([]byte, 0, c.checks*(len(t.Prefix)+32))
 	var limits []*algorithms.Limit
 	var packedLimits []byte
-	c.packed = make([]byte, 0, 3*len(c.requests)+37*c.checks)
+	c.packed = make([]byte, 0, 11*len(c.requests)+37*c.checks)
 
 	for _, r := range c.requests {
 		c.packed = binary.LittleEndian.AppendUint16(append(c.packed, byte(r.op)), uint16(len(r.checks)))
+		c.packed = appendNumbers(c.packed, int64(clock.cutoffFor(r)))
 		for i := range r.checks {
 			check := &r.checks[i]
 			if keyNumbers[check.Key] == 0 {
@@ -135,10 +137,12 @@ func flagIf(set bool, flag byte) byte {
 }
 
 // read hands each request its results.
-func (c *call) read(reply []byte) error {
-	if len(reply) != c.checks*resultSize {
+func (c *call) read(reply []byte, clock *serverClock) error {
+	if len(reply) != 8+c.checks*resultSize {
 		return errBadReply
 	}
+	clock.set(algorithms.Micros(readNumber(reply)))
+	reply = reply[8:]
 	for _, r := range c.requests {
 		order := sequence.Add(1)
 		for i := range r.results {
@@ -148,11 +152,16 @@ func (c *call) read(reply []byte) error {
 	return nil
 }
 
+func readNumber(b []byte) int64 { return int64(math.Float64frombits(binary.LittleEndian.Uint64(b))) }
+
 func readResult(record []byte, order uint64) store.Result {
-	if record[0] == verdictFailed {
+	switch record[0] {
+	case verdictLate:
+		return store.Result{Err: errUnsent}
+	case verdictFailed:
 		return store.Result{Err: errDamagedKey}
 	}
-	number := func(i int) int64 { return int64(math.Float64frombits(binary.LittleEndian.Uint64(record[2+8*i:]))) }
+	number := func(i int) int64 { return readNumber(record[2+8*i:]) }
 	return store.Result{Sequence: order, Result: algorithms.Result{
 		Verdict: algorithms.Verdict(record[0]),
 		Charged: record[1] == 1,
