@@ -11,13 +11,6 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/redistest"
 )
 
-// faultReload drops the idle connections, which the old config is about to close.
-func faultReload(s *site, caddyfile string) {
-	s.t.Helper()
-	s.Reload(caddyfile)
-	s.client.CloseIdleConnections()
-}
-
 func faultAwaitGoroutines(s *site, before int) {
 	s.t.Helper()
 	const slack = 5 // connections and timers come and go
@@ -41,10 +34,10 @@ func TestFaultOfFlappingWithReloads(t *testing.T) {
 	for range flaps {
 		link.cut(s)
 		s.expect(faultAnn, http.StatusOK)
-		faultReload(s, caddyfile)
+		s.Reload(caddyfile)
 		crowd.goesOn()
 		link.mend(s)
-		faultReload(s, caddyfile)
+		s.Reload(caddyfile)
 		s.expect(faultAnn, http.StatusOK)
 		crowd.goesOn()
 	}
@@ -120,7 +113,7 @@ func TestReloadThatEndsAnOutageGivesNoSecondQuota(t *testing.T) {
 	caddyfile := config(faultStore(server.URL(), "password wrong"), faultSite)
 	s := start(t, caddyfile)
 	s.admits(faultAnn, 7, 7)
-	faultReload(s, strings.Replace(caddyfile, "wrong", "right", 1))
+	s.Reload(strings.Replace(caddyfile, "wrong", "right", 1))
 	await.Until(t, faultPatience, "the charge-back", faultHolds(t, server, faultAnnKey))
 	faultOnRedis(s, func() { s.admits(faultAnn, 10, 3) })
 }

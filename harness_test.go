@@ -63,6 +63,13 @@ func start(t *testing.T, caddyfile string, env ...string) *site {
 	return s
 }
 
+// Reload drops the idle connections, which the old config is about to close.
+func (s *site) Reload(caddyfile string) {
+	s.t.Helper()
+	s.Node.Reload(caddyfile)
+	s.client.CloseIdleConnections()
+}
+
 // A call is a request. Its target is a path, perhaps after a method.
 type call struct {
 	target  string

@@ -296,7 +296,6 @@ func TestHeldRequests(t *testing.T) {
 	}
 
 	s.Reload(caddyfile)
-	s.client.CloseIdleConnections()
 	s.Stop()
 	(<-first).is(429)
 	(<-second).is(429)

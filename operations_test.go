@@ -117,6 +117,7 @@ func TestLimitChangesThroughTheAdminAPI(t *testing.T) {
 	}
 	s.admits(get("/"), 3, 2)
 	s.admin("PATCH", "/id/api/max_events", "5").is(200)
+	s.AwaitHandover()
 	s.client.CloseIdleConnections()
 	s.admits(get("/"), 5, 3)
 	s.admin("PATCH", "/id/api/max_events", "-1").is(500).says("must be from 1 to")
@@ -191,7 +192,6 @@ func TestKeysReachNoMetricLogOrRedis(t *testing.T) {
 	}
 
 	s.Reload(caddyfile)
-	s.client.CloseIdleConnections()
 	s.expect(get("/api", "Authorization: Bearer sesame0"), 429)
 	for name, want := range map[string]float64{
 		decisions("api", "allowed"): 50, decisions("api", "refused"): 51, `keys{zone="api"}`: 50,

@@ -52,6 +52,7 @@ func (n *Node) Goroutines() int {
 // load reads the whole answer: an adapter's warnings come first and settle the
 // status as 200, and an error may still follow them.
 func (n *Node) load(contentType, config string) error {
+	defer n.AwaitHandover()
 	status, body, err := n.call(http.MethodPost, "/load", contentType, config)
 	if err != nil {
 		return err
