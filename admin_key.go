@@ -48,6 +48,11 @@ func (a *App) inspect(query keyQuery) (keyReport, error) {
 	if err != nil {
 		return keyReport{}, err
 	}
+	return a.reportOn(c), nil
+}
+
+// reportOn describes the most used of the candidates.
+func (a *App) reportOn(c candidates) keyReport {
 	results := a.backend.store.Do(store.Peek, c.checks)
 	busiest := 0
 	for i, r := range results {
@@ -70,16 +75,16 @@ func (a *App) inspect(query keyQuery) (keyReport, error) {
 	if result.Local && report.Store != memoryStore {
 		report.Store = "fallback"
 	}
-	return report, nil
+	return report
 }
 
 // reset reports what the key had used, so that a mistyped value shows as 0.
 func (a *App) reset(query keyQuery) (keyReport, error) {
-	before, err := a.inspect(query)
+	c, err := a.candidatesFor(query)
 	if err != nil {
 		return keyReport{}, err
 	}
-	c, _ := a.candidatesFor(query) // inspect has checked it
+	before := a.reportOn(c)
 	for _, result := range a.backend.store.Do(store.Reset, c.checks) {
 		if result.Err != nil {
 			return keyReport{}, apiError(http.StatusServiceUnavailable,

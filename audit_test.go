@@ -42,7 +42,7 @@ func TestAuditPassesTheExamples(t *testing.T) {
 	for _, address := range []string{":8080", "http://a.example"} {
 		t.Setenv("SITE", address)
 		for _, path := range []string{"Caddyfile.example", "examples/billing.Caddyfile", "examples/library.Caddyfile"} {
-			if outcome := configOutcome(t, configRead(t, path)); outcome != "ok\n" {
+			if outcome := configOutcome(t, readFile(t, path)); outcome != "ok\n" {
 				t.Errorf("%s at %s: %s", path, address, outcome)
 			}
 		}

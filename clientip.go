@@ -32,16 +32,6 @@ func (s *serverInfo) clientIP(r *http.Request, peerTrusted bool) netip.Addr {
 		return visitor
 	}
 
-	// The usual case, one proxy and one address, has the same answer whether or
-	// not that address is trusted.
-	if len(s.ClientIPHeaders) == 1 {
-		if lines := r.Header.Values(s.ClientIPHeaders[0]); len(lines) == 1 && !strings.Contains(lines[0], ",") {
-			if only := parseHop(lines[0]); only.IsValid() && !isCloudflare(only) {
-				return only
-			}
-		}
-	}
-
 	client := peer
 	for _, header := range s.ClientIPHeaders {
 		farthest, final := s.walk(r.Header, header)

@@ -41,7 +41,7 @@ func configRunFiles(t *testing.T, dir string, result func(*testing.T, string) st
 	}
 	for _, path := range paths {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			parts := strings.Split(configRead(t, path), configDivider)
+			parts := strings.Split(readFile(t, path), configDivider)
 			for i := 0; i < len(parts); i += 2 {
 				got := result(t, parts[i])
 				if strings.Contains(got, "error: ") && strings.Contains(got, "hunter2") {
@@ -59,15 +59,6 @@ func configRunFiles(t *testing.T, dir string, result func(*testing.T, string) st
 			}
 		})
 	}
-}
-
-func configRead(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
 }
 
 // configJSON takes a Caddyfile, a whole JSON config, or a JSON array of handlers.
@@ -105,7 +96,7 @@ func configOutcome(t *testing.T, text string) string {
 	}
 
 	var warnings string
-	for line := range strings.Lines(configRead(t, logFile)) {
+	for line := range strings.Lines(readFile(t, logFile)) {
 		var entry struct{ Level, Logger, Msg, Zone, Fix string }
 		if err := json.Unmarshal([]byte(line), &entry); err != nil {
 			t.Fatal(err)
@@ -181,7 +172,7 @@ func TestConfigTakesCaddysPlaceholders(t *testing.T) {
 
 func TestConfigReferenceSaysTheSameInJSON(t *testing.T) {
 	t.Setenv("REDIS_URL", "memory")
-	page := configRead(t, "docs/configuration.md")
+	page := readFile(t, "docs/configuration.md")
 	decoded := func(language string) string {
 		_, block, _ := strings.Cut(page, "```"+language+"\n")
 		block, _, _ = strings.Cut(block, "```")

@@ -3,7 +3,6 @@ package sluice_test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -14,15 +13,6 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/await"
 	"github.com/caddysluice/caddy-sluice/internal/redistest"
 )
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(content)
-}
 
 // example is a file of examples/, made patient with a busy machine. Without
 // keep-alive, Caddy's own race between two proxies of one request cannot occur.

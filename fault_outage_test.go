@@ -38,11 +38,7 @@ func (l *faultLink) cut(s *site) {
 	l.SetTarget(l.nowhere)
 	l.CloseConnections()
 	l.outages++
-	response, err := s.client.Get("http://" + s.Admin + "/rate_limit/status")
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	response.Body.Close()
+	s.admin("GET", "/rate_limit/status", "").is(200)
 	faultAwaitLines(s, faultPatience, faultLeftLine, l.outages)
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,15 @@ import (
 )
 
 func TestMain(m *testing.M) { caddytest.Main(m, caddycmd.Main) }
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
 
 // config makes a Caddyfile of one site. Loopback is a trusted proxy, so that a
 // test can be any client.

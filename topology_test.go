@@ -110,11 +110,7 @@ func TestKeyNamesNeverChange(t *testing.T) {
 // faultDocumentedACL returns the commands in docs/redis.md that set up user.
 func faultDocumentedACL(t *testing.T, user string) (commands [][]string) {
 	t.Helper()
-	page, err := os.ReadFile("docs/redis.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.Lines(string(page)) {
+	for line := range strings.Lines(readFile(t, "docs/redis.md")) {
 		if strings.HasPrefix(line, "ACL SETUSER "+user+" ") {
 			commands = append(commands, strings.Fields(line))
 		}

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// Three renewals can be lost before a lease lapses.
+	// A failed renewal has three quarters of a lease in which to succeed.
 	renewInterval = time.Duration(algorithms.LeaseTime/4) * time.Microsecond
 	renewTick     = 500 * time.Millisecond
 	renewBatch    = 32

@@ -66,7 +66,7 @@ func (s scatter) Do(op store.Op, checks []store.Check) []store.Result {
 			s.refreshSoon()
 			continue
 		}
-		results[i] = flight.lane.await(flight.request, deadline)[0]
+		results[i] = flight.lane.await(flight.request)[0]
 		s.follow(op, checks[i:i+1], &results[i], deadline)
 	}
 	return results
@@ -89,7 +89,7 @@ func (s scatter) follow(op store.Op, check []store.Check, result *store.Result, 
 		r := newRequest(op, check)
 		r.asking = asking
 		l.submit(r, deadline)
-		*result = l.await(r, deadline)[0]
+		*result = l.await(r)[0]
 	}
 }
 

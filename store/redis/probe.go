@@ -82,9 +82,9 @@ func (l *lane) hangUp() {
 // called from any goroutine.
 func (l *lane) verify() {
 	for range failuresToOpen {
-		r, deadline := newRequest(store.Peek, l.probeChecks()), l.target.deadline()
-		l.submit(r, deadline)
-		if l.await(r, deadline)[0].Err == nil {
+		r := newRequest(store.Peek, l.probeChecks())
+		l.submit(r, l.target.deadline())
+		if l.await(r)[0].Err == nil {
 			return
 		}
 	}

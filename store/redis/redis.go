@@ -65,9 +65,8 @@ type single struct{ lane *lane }
 
 func (s *single) Do(op store.Op, checks []store.Check) []store.Result {
 	r := newRequest(op, checks)
-	deadline := s.lane.target.deadline()
-	s.lane.submit(r, deadline)
-	return s.lane.await(r, deadline)
+	s.lane.submit(r, s.lane.target.deadline())
+	return s.lane.await(r)
 }
 
 func (s *single) connect()         { s.lane.start() }

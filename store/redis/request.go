@@ -82,8 +82,8 @@ func (l *lane) submit(r *request, deadline time.Time) {
 	}
 }
 
-func (l *lane) await(r *request, deadline time.Time) []store.Result {
-	r.timer.Reset(time.Until(deadline))
+func (l *lane) await(r *request) []store.Result {
+	r.timer.Reset(time.Until(r.deadline))
 	select {
 	case <-r.done:
 		r.timer.Stop()
