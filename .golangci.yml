@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [parsers]
+
 linters:
   default: standard
   enable:
@@ -42,10 +45,10 @@ linters:
             - pkg: github.com/caddysluice/caddy-sluice$
               desc: the root package imports the others, never the reverse
         caddy:
-          files: ["${base-path}/*/**", "!${base-path}/cmd/**"]
+          files: ["${base-path}/algorithms/**", "${base-path}/store/**", "${base-path}/internal/limiter/**"]
           deny:
             - pkg: github.com/caddyserver/
-              desc: only the root package and cmd/ import Caddy
+              desc: the algorithms, the stores and the limiter know nothing of Caddy
         go-redis:
           files:
             - "!$test"

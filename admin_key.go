@@ -2,8 +2,10 @@ package sluice
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -32,6 +34,9 @@ type keyReport struct {
 	RetryAfter int64  `json:"retry_after"`
 	Banned     bool   `json:"banned"`
 	BanEnds    int64  `json:"ban_ends,omitempty"`
+	// RoleUnknown is set if the zone has roles and the query names none. The limit,
+	// and what follows from it, is then that of a client without a role.
+	RoleUnknown bool `json:"role_unknown,omitempty"`
 	// Store is "memory", "redis", or "fallback" while Redis is away.
 	Store string `json:"store"`
 }
@@ -39,8 +44,9 @@ type keyReport struct {
 // candidates are the keys that a query may mean: it does not say which of a
 // zone's templates the values are for.
 type candidates struct {
-	checks []store.Check
-	texts  []string
+	checks      []store.Check
+	texts       []string
+	roleUnknown bool
 }
 
 func (a *App) inspect(query keyQuery) (keyReport, error) {
@@ -64,13 +70,13 @@ func (a *App) reportOn(c candidates) keyReport {
 	check, result := c.checks[busiest], results[busiest]
 	report := keyReport{
 		Zone: check.Zone, Key: c.texts[busiest], Limit: check.Limit.Quota(), Used: result.Used, Reset: result.Reset.Seconds(),
-		Banned: result.Ban > 0, BanEnds: result.Ban.Seconds(), Store: a.storeName(check.Local),
+		Banned: result.Ban > 0, BanEnds: result.Ban.Seconds(), Store: a.storeName(check.Local), RoleUnknown: c.roleUnknown,
 	}
 	if !report.Banned {
 		report.Remaining = check.Limit.Remaining(result.Used)
 	}
 	if result.Verdict != algorithms.Allowed {
-		report.RetryAfter = result.Wait.Seconds()
+		report.RetryAfter = result.RetryAfter().Seconds()
 	}
 	if result.Local && report.Store != memoryStore {
 		report.Store = "fallback"
@@ -102,19 +108,23 @@ func (a *App) candidatesFor(query keyQuery) (c candidates, err error) {
 	}
 	rules := uses[0].rules
 	if _, listed := rules.roles[roleName(query.Role)]; query.Role != "" && !listed {
-		return c, apiError(http.StatusBadRequest, "the zone has no role %q; its roles are: %s",
-			query.Role, cmp.Or(strings.Join(slices.Sorted(maps.Keys(rules.roles)), ", "), "none"))
+		return c, apiError(http.StatusBadRequest, "the zone has no role %.64q; its roles are: %s",
+			query.Role, shortList(slices.Sorted(maps.Keys(rules.roles)), ", "))
 	}
 	t := rules.tierFor(query.Role)
 	if t == nil {
 		return c, apiError(http.StatusBadRequest, "the role %q is unlimited, so the zone does not count it", query.Role)
 	}
 
+	c.roleUnknown = query.Role == "" && len(rules.roles) > 0
 	var forms []string
 	for _, zone := range uses {
 		for _, template := range zone.templates {
 			forms = append(forms, template.text)
-			values, fits := zone.typedValues(template, query.Values)
+			values, fits, err := zone.typedValues(template, query.Values)
+			if err != nil {
+				return c, err
+			}
 			if !fits {
 				continue
 			}
@@ -126,7 +136,7 @@ func (a *App) candidatesFor(query keyQuery) (c candidates, err error) {
 	}
 	if len(c.checks) == 0 {
 		return c, apiError(http.StatusBadRequest, "the values fit no key of the zone: give one for each placeholder of %s",
-			strings.Join(slices.Compact(forms), " or "))
+			shortList(slices.Compact(slices.Sorted(slices.Values(forms))), " or "))
 	}
 	return c, nil
 }
@@ -141,36 +151,52 @@ func (a *App) findZone(name string) ([]*Zone, error) {
 			return a.zones[known], nil
 		}
 	}
-	return nil, apiError(http.StatusNotFound, "unknown zone %q; the zones are: %s", name, strings.Join(a.zoneNames(), ", "))
+	return nil, apiError(http.StatusNotFound, "unknown zone %.64q; the zones are: %s", name, shortList(a.zoneNames(), ", "))
+}
+
+// shortList keeps an error short, however many names a config has.
+func shortList(names []string, separator string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], separator), len(names)-most)
+	}
+	return cmp.Or(strings.Join(names, separator), "none")
 }
 
 // typedValues cleans what a person typed as a request's values would be cleaned.
-func (z *Zone) typedValues(t *template, typed []string) (values []value, fits bool) {
+func (z *Zone) typedValues(t *template, typed []string) (values []value, fits bool, err error) {
 	switch {
 	case len(t.placeholders) == 0:
-		return nil, len(typed) == 0 || strings.Join(typed, " ") == t.text
+		return nil, len(typed) == 0 || strings.Join(typed, " ") == t.text, nil
 	case len(t.placeholders) > 1 && len(typed) == 1:
 		typed = strings.Fields(typed[0])
 	}
 	if len(typed) != len(t.placeholders) {
-		return nil, false
+		return nil, false, nil
 	}
 	for i, p := range t.placeholders {
 		text := strings.TrimSpace(typed[i])
-		v := z.valueOf(p.clean(text))
-		if p.isAddress {
-			// Logs show an address with its port, or as a prefix.
-			address, _, _ := strings.Cut(text, "/")
-			if hop := parseHop(address); hop.IsValid() {
-				v = z.mask(hop)
-			} else if text != noAddress {
-				return nil, false
+		v := z.valueOf(p.typed(text))
+		network, notNetwork := netip.ParsePrefix(text)
+		switch {
+		case t.partial && text == absentText:
+			v = absent
+		case notNetwork == nil && !strings.Contains(p.name, "/"):
+			// Logs show an address as a prefix, or with its port.
+			if bits := z.prefixBits(network.Addr()); network.Bits() < bits {
+				return nil, false, apiError(http.StatusBadRequest,
+					"%s is a range of many keys, since the zone counts each /%d by itself: give one address", text, bits)
 			}
+			v = z.mask(network.Addr())
+		case p.isAddress && parseHop(text).IsValid():
+			v = z.mask(parseHop(text))
+		case p.isAddress && text != noAddress:
+			return nil, false, nil
 		}
 		if v == (value{}) {
-			return nil, false
+			return nil, false, nil
 		}
 		values = append(values, v)
 	}
-	return values, true
+	return values, true, nil
 }

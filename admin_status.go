@@ -16,6 +16,7 @@ type statusReport struct {
 type storeReport struct {
 	Type    string         `json:"type"`
 	Up      bool           `json:"up"`
+	Sharded bool           `json:"sharded,omitempty"`
 	Servers []serverReport `json:"servers,omitempty"`
 }
 
@@ -23,6 +24,7 @@ type serverReport struct {
 	Address string `json:"address"`
 	Up      bool   `json:"up"`
 	Error   string `json:"error,omitempty"`
+	Warning string `json:"warning,omitempty"`
 }
 
 type zoneReport struct {
@@ -53,8 +55,9 @@ func (a *App) status() statusReport {
 	report := statusReport{Store: storeReport{Type: a.storeName(false)}, Waiting: process().room.Waiting(), Zones: []zoneReport{}}
 	if redis := a.backend.redis; redis != nil {
 		redis.Probe()
+		report.Store.Sharded = redis.Sharded()
 		for _, health := range redis.Health() {
-			server := serverReport{Address: health.Address, Up: health.Err == nil}
+			server := serverReport{Address: health.Address, Up: health.Err == nil, Warning: health.Warning}
 			if health.Err != nil {
 				server.Error = health.Err.Error()
 			}

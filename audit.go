@@ -32,8 +32,13 @@ func (t *routeTree) audit(w *warnings) error {
 			continue // its own Provision will say why
 		}
 		place := limiter.chain.At(limiter.index)
+		evadable := place.PathHasWayRound()
 		for _, zone := range limiter.zones {
 			a := auditor{routeTree: t, limiter: limiter, zone: zone, place: zone.placeIn(limiter.Handler, place), warnings: w}
+			if evadable {
+				a.warn("the path matcher of a route around the limit sees only the cleaned and rewritten path, so another spelling can reach the backend unlimited",
+					`give the matcher to rate_limit itself ("match" in its JSON), and take rate_limit out of that route`)
+			}
 			if err := a.checkZone(); err != nil {
 				return within(strings.TrimSuffix(zone.label()+" on "+place.Host(), " on "), err)
 			}
@@ -45,6 +50,9 @@ func (t *routeTree) audit(w *warnings) error {
 func (a auditor) warn(message, fix string) { a.warnings.once(a.zone.name, message, fix) }
 
 func (a auditor) checkZone() error {
+	if err := a.checkReach(); err != nil {
+		return err
+	}
 	if err := a.checkKeys(); err != nil {
 		return within("key", err)
 	}
@@ -57,8 +65,33 @@ func (a auditor) checkZone() error {
 	return a.zone.costs.checkFit(a.zone.rules, a.place)
 }
 
+// checkReach looks for requests that are answered before they get to the zone.
+func (a auditor) checkReach() error {
+	const moveUp = `remove any "order" line for rate_limit, or put the limit inside that handle or route, before what answers`
+	switch a.place.Reach() {
+	case routecheck.Never:
+		return errors.New("the limit never runs, since an earlier handler answers its requests: " + moveUp)
+	case routecheck.NotAlways:
+		a.warn("the limit does not run for the requests that an earlier handle or route sends to a backend", moveUp)
+	case routecheck.Redirected:
+		a.warn("the limit never runs, since its requests are redirected first", "remove it, or put it in a route block before the redirect")
+	}
+
+	refusesLogin := func(r *routecheck.Route) bool {
+		return r.When.Mentions("401") || a.hasAuthentication && r.When.Mentions("= 400")
+	}
+	if a.limiter.inErrorRoute && slices.ContainsFunc((*a.limiter.chain)[a.limiter.index].Routes, refusesLogin) {
+		a.warn("a limit in the error route for 401 runs only after a password has failed, so guessing goes on and the right one still passes",
+			`move the limit out of handle_errors, and give its zone "count_status 401"`)
+	}
+	return nil
+}
+
 func (a auditor) checkKeys() error {
 	for i, t := range a.zone.templates {
+		if t.partial {
+			continue // its placeholders are those of the others
+		}
 		if i < len(a.zone.FallbackKeys) && t.alwaysHasValue() {
 			a.warn("the key "+t.text+" always has a value, so the templates after it are never used",
 				"to combine placeholders in one key, put them in one pair of quotes")
@@ -68,21 +101,23 @@ func (a auditor) checkKeys() error {
 				return err
 			}
 			if header, ok := strings.CutPrefix(p.name, headerPrefix); ok {
-				a.checkHeader(http.CanonicalHeaderKey(header))
+				a.checkKeyHeader(http.CanonicalHeaderKey(header))
 			}
 		}
 	}
 	return nil
 }
 
+func (a auditor) checkKeyHeader(header string) {
+	if a.checkHeader(header); listsProxies(header) {
+		a.warn("a client can write what it likes at the start of the header "+header+", and get a new key each time",
+			"use {client_ip}, and list your proxies in trusted_proxies")
+	}
+}
+
 func (a auditor) checkMatchers() error {
 	matchers := routecheck.ConditionOf(slices.Concat(a.zone.MatchRaw, a.limiter.ExemptRaw))
-	all := matchers
-	if costs := a.zone.costs; costs != nil {
-		for _, rule := range costs.Rules {
-			all = slices.Concat(all, routecheck.ConditionOf(rule.MatchRaw))
-		}
-	}
+	all := slices.Concat(matchers, routecheck.ConditionOf(a.limiter.MatchRaw), routecheck.ConditionOf(a.zone.costs.matchers()))
 	if all.Mentions("{body.") || all.Mentions(bodyFieldPrefix) {
 		return errors.New("a body field can only be a key, and has no value in a matcher: match on the path or a header")
 	}
@@ -90,7 +125,7 @@ func (a auditor) checkMatchers() error {
 		a.checkHeader(http.CanonicalHeaderKey(header))
 	}
 	routes := (*a.limiter.chain)[a.limiter.index].Routes
-	if ofHandler := routes[len(routes)-1].When; matchers.Mentions(authUserPrefix) || ofHandler.Mentions(authUserPrefix) {
+	if ofHandler := slices.Concat(routes[len(routes)-1].When, routecheck.ConditionOf(a.limiter.MatchRaw)); matchers.Mentions(authUserPrefix) || ofHandler.Mentions(authUserPrefix) {
 		return a.checkUser(authUserPrefix + "*")
 	}
 	return nil

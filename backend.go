@@ -45,6 +45,7 @@ func acquireBackend(config *StoreConfig) (*backend, error) {
 	}
 	var id backendID
 	if settings != nil {
+		settings.Reread = config.resolve
 		text, err := json.Marshal(settings)
 		if err != nil {
 			return nil, err

@@ -37,19 +37,33 @@ type directiveParser struct {
 //		log_key
 //		disable_metrics
 //	}
-func parseDirective(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+//
+// The matcher goes inside the handler. On the route, Caddy would sort the
+// directives by it, and match it against one reading of the request only.
+func parseDirective(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
+	helper.Next()
+	set, err := helper.ExtractMatcherSet()
+	if err != nil {
+		return nil, err
+	}
 	helper.Next()
 	root := readLine(helper.NextSegment())
 	p := directiveParser{helper, &Handler{Zones: map[string]*Zone{}}}
+	if set != nil {
+		p.handler.MatchRaw = caddyhttp.RawMatcherSets{set}
+	}
 
-	err := p.parse(root)
+	err = p.parse(root)
 	if err == nil {
 		err = p.handler.compile()
 	}
 	if err == nil {
 		err = cmp.Or(p.checkNames(root), p.checkCosts(root))
 	}
-	return p.handler, root.locate(err)
+	if err != nil {
+		return nil, root.locate(err)
+	}
+	return helper.NewRoute(nil, p.handler), nil
 }
 
 func (p directiveParser) parse(root *line) error {
@@ -57,10 +71,8 @@ func (p directiveParser) parse(root *line) error {
 	if len(root.args) > 0 {
 		return p.parseOneLine(root)
 	}
-	for _, inner := range root.block {
-		if advice, foreign := foreignOptions[inner.label]; foreign {
-			return inner.blame(errors.New(advice))
-		}
+	if err := p.takeForeignOptions(root); err != nil {
+		return err
 	}
 	return root.parseBlock(options{
 		"zone":            p.parseZone,
@@ -109,10 +121,8 @@ func (p directiveParser) checkCosts(root *line) error {
 		if zone.Cost != nil {
 			owner = root.find(zone.label())
 		}
-		if owner.find("cost").imported() {
-			continue
-		}
-		if err := zone.costs.checkFit(zone.rules, zone.placeIn(p.handler, routecheck.Anywhere())); err != nil {
+		err := zone.costs.checkFit(zone.rules, zone.placeIn(p.handler, routecheck.Anywhere()))
+		if err != nil && !owner.find("cost").imported() {
 			return within(zone.label(), err)
 		}
 	}

@@ -23,6 +23,8 @@ type line struct {
 	label string
 	args  []string
 	block []*line
+	// byLabel is made when first needed, after the parsers have set the labels.
+	byLabel map[string]*line
 }
 
 func readLine(tokens caddyfile.Segment) *line {
@@ -81,13 +83,17 @@ func (l *line) locate(err error) error {
 
 // find returns l itself if its block has no such option.
 func (l *line) find(label string) *line {
-	for _, inner := range l.block {
-		if inner.label == label {
-			return inner
+	if l.byLabel == nil {
+		l.byLabel = map[string]*line{}
+		for _, inner := range slices.Backward(l.block) {
+			l.byLabel[inner.label] = inner
 		}
-		if inner.label == "algorithm" && inner.find(label) != inner {
-			return inner.find(label)
-		}
+	}
+	if inner := l.byLabel[label]; inner != nil {
+		return inner
+	}
+	if algorithm := l.byLabel["algorithm"]; algorithm != nil && algorithm.find(label) != algorithm {
+		return algorithm.find(label)
 	}
 	return l
 }

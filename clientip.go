@@ -23,6 +23,16 @@ const (
 // own is the farthest, which the client chooses, unless trusted_proxies_strict
 // is set.
 func (s *serverInfo) clientIP(r *http.Request, peerTrusted bool) netip.Addr {
+	client := s.nearestUntrusted(r, peerTrusted)
+	if peerTrusted && pseudoIPv4.Contains(client) {
+		if actual := lastHop(r.Header, cloudflareIPv6Header); actual.IsValid() {
+			return actual
+		}
+	}
+	return client
+}
+
+func (s *serverInfo) nearestUntrusted(r *http.Request, peerTrusted bool) netip.Addr {
 	peer := parseHop(r.RemoteAddr)
 	if !peerTrusted {
 		s.noteUntrustedProxy(r, peer)

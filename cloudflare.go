@@ -39,20 +39,17 @@ func isCloudflare(address netip.Addr) bool {
 
 // cloudflareVisitor is the client that a trusted hop reports, if it is Cloudflare's.
 func cloudflareVisitor(h http.Header, hop netip.Addr) netip.Addr {
-	last := func(header string) (address netip.Addr) {
-		if values := h[header]; len(values) > 0 {
-			address = parseHop(values[len(values)-1])
-		}
-		return address
+	if visitor := lastHop(h, cloudflareHeader); visitor.IsValid() && isCloudflare(hop) {
+		return visitor
 	}
-	visitor := last(cloudflareHeader)
-	if !visitor.IsValid() || !isCloudflare(hop) {
-		return netip.Addr{}
+	return netip.Addr{}
+}
+
+func lastHop(h http.Header, header string) (address netip.Addr) {
+	if values := h[header]; len(values) > 0 {
+		address = parseHop(values[len(values)-1])
 	}
-	if actual := last(cloudflareIPv6Header); actual.IsValid() && pseudoIPv4.Contains(visitor) {
-		return actual
-	}
-	return visitor
+	return address
 }
 
 // CloudflareRanges is a source of trusted proxies: Cloudflare's published

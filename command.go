@@ -97,12 +97,18 @@ func spanText(seconds float64) string {
 }
 
 func printStatus(w io.Writer, report statusReport) {
-	fmt.Fprintf(w, "store: %s\n", report.Store.Type)
+	if fmt.Fprintf(w, "store: %s", report.Store.Type); report.Store.Sharded {
+		fmt.Fprint(w, ", sharded")
+	}
+	fmt.Fprintln(w)
 	for _, server := range report.Store.Servers {
 		if server.Up {
 			fmt.Fprintf(w, "  %s is up\n", server.Address)
 		} else {
 			fmt.Fprintf(w, "  %s is DOWN: %s\n", server.Address, server.Error)
+		}
+		if server.Warning != "" {
+			fmt.Fprintf(w, "    WARNING: %s\n", server.Warning)
 		}
 	}
 	fmt.Fprintf(w, "waiting: %d\n\nZONE\tALGORITHM\tLIMIT\tSTORE\tKEYS\tALLOWED\tDELAYED\tREFUSED\n", report.Waiting)
@@ -129,12 +135,22 @@ func printKey(w io.Writer, report keyReport) {
 	if report.RetryAfter > 0 {
 		next = "is refused for " + spanText(float64(report.RetryAfter))
 	}
+	if report.RoleUnknown && !report.Banned {
+		next = "depends on the client's role, which is unknown: give --role. The figures above are for a client without one"
+	}
 	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%d\nused\t%d\nremaining\t%d\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
 		report.Zone, report.Key, report.Limit, report.Used, report.Remaining, spanText(float64(report.Reset)), banned, next, report.Store)
 }
 
 func printReset(w io.Writer, before keyReport) {
-	what := fmt.Sprintf("it had used %d of %d", before.Used, before.Limit)
+	if before.Used == 0 && !before.Banned {
+		fmt.Fprintf(w, "nothing was stored for this key: %s in zone %s\n", before.Key, before.Zone)
+		return
+	}
+	what := fmt.Sprintf("it had used %d", before.Used)
+	if !before.RoleUnknown {
+		what += fmt.Sprintf(" of %d", before.Limit)
+	}
 	if before.Banned {
 		what += " and was banned"
 	}

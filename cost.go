@@ -2,11 +2,8 @@ package sluice
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -14,6 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/reading"
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
@@ -22,8 +20,12 @@ type Costs struct {
 	// The cost of a request that no rule matches. Default: 1.
 	Default *int64 `json:"default,omitempty"`
 
-	// The first rule that matches wins.
+	// The first rule that matches wins. A request that can be read in several ways
+	// costs the most that any of them does.
 	Rules []CostRule `json:"rules,omitempty"`
+
+	dearest int64
+	prices  []reading.Price
 }
 
 // CostRule prices the requests that match its method and path, or its matchers.
@@ -39,13 +41,9 @@ type CostRule struct {
 
 	// From 0 to 10^9. Required.
 	Cost *int64 `json:"cost"`
-
-	match caddyhttp.MatcherSets
 }
 
 var methodWord = regexp.MustCompile(`^[A-Za-z_-]*$`)
-
-func (c *Costs) hasRules() bool { return c != nil && len(c.Rules) > 0 }
 
 func (c *Costs) fallback() int64 {
 	if c == nil || c.Default == nil {
@@ -58,19 +56,18 @@ func (c *Costs) check() error {
 	if err := checkCount("cost", c.fallback(), 0); err != nil || c == nil {
 		return err
 	}
+	seen := map[string]bool{}
 	for i, rule := range c.Rules {
-		same := func(other CostRule) bool { return sameMatchers(other.matchers(), rule.matchers()) }
+		matchers := string(caddyconfig.JSON(rule.matchers(), nil))
 		if err := rule.check(); err != nil {
 			return within("cost", within(ruleLabel(i), err))
-		} else if slices.ContainsFunc(c.Rules[:i], same) {
+		} else if seen[matchers] {
 			return within("cost", mistake(ruleLabel(i), "repeats an earlier one, which wins: remove one"))
 		}
+		seen[matchers] = true
+		c.dearest = max(c.dearest, *rule.Cost)
 	}
 	return nil
-}
-
-func sameMatchers(a, b caddyhttp.RawMatcherSets) bool {
-	return string(caddyconfig.JSON(a, nil)) == string(caddyconfig.JSON(b, nil))
 }
 
 func ruleLabel(i int) string { return fmt.Sprint("rule ", i+1) }
@@ -89,41 +86,24 @@ func (r *CostRule) check() error {
 	return checkCount("cost", *r.Cost, 0)
 }
 
-// matchers adds the spellings that backends route alike.
-func (r *CostRule) matchers() caddyhttp.RawMatcherSets {
+// written is the rule's own matchers, without the spellings that routes may well ignore.
+func (r *CostRule) written() caddyhttp.RawMatcherSets {
 	if r.Path == "" {
 		return r.MatchRaw
 	}
-	paths := []string{r.Path}
-	if bare := strings.TrimSuffix(r.Path, "/"); bare != "" && !strings.HasSuffix(r.Path, "*") {
-		paths = []string{bare, bare + "/"}
-	}
-	if strings.EqualFold(r.Method, http.MethodGet) {
-		return r.matching(paths, http.MethodHead)
-	}
-	return r.matching(paths)
-}
-
-func (r *CostRule) matching(paths []string, otherMethods ...string) caddyhttp.RawMatcherSets {
-	set := map[string]json.RawMessage{"path": caddyconfig.JSON(paths, nil)}
+	set := caddy.ModuleMap{"path": caddyconfig.JSON([]string{r.Path}, nil)}
 	if r.Method != "" {
-		set["method"] = caddyconfig.JSON(append([]string{strings.ToUpper(r.Method)}, otherMethods...), nil)
+		set["method"] = caddyconfig.JSON([]string{strings.ToUpper(r.Method)}, nil)
 	}
 	return caddyhttp.RawMatcherSets{set}
 }
 
-// asWritten leaves out the other spellings, which the routes may well ignore.
-func (r *CostRule) asWritten() routecheck.Condition {
-	if r.Path == "" {
-		return routecheck.ConditionOf(r.MatchRaw)
-	}
-	return routecheck.ConditionOf(r.matching([]string{r.Path}))
-}
+func (r *CostRule) matchers() caddyhttp.RawMatcherSets { return reading.Widen(r.written()) }
 
 // checkFit finds a cost that a zone would always refuse. Where matchers leave it
 // open whether the two meet, the config gets the benefit of the doubt.
 func (c *Costs) checkFit(zone *rules, place routecheck.Place) error {
-	if c == nil {
+	if c == nil || zone.fits(max(c.dearest, c.fallback())) {
 		return nil
 	}
 	tooHigh := func(what string, cost int64) error {
@@ -131,7 +111,7 @@ func (c *Costs) checkFit(zone *rules, place routecheck.Place) error {
 			what, cost, zone.base.Capacity())
 	}
 	for i, rule := range c.Rules {
-		if !zone.fits(*rule.Cost) && place.Sees(rule.asWritten()) {
+		if !zone.fits(*rule.Cost) && place.Sees(routecheck.ConditionOf(rule.written())) {
 			return tooHigh(cmp.Or(strings.TrimSpace(rule.Method+" "+rule.Path), ruleLabel(i)), *rule.Cost)
 		}
 		place = place.Unless(routecheck.ConditionOf(rule.matchers()))
@@ -142,27 +122,35 @@ func (c *Costs) checkFit(zone *rules, place routecheck.Place) error {
 	return nil
 }
 
-func (c *Costs) provision(ctx caddy.Context) (err error) {
+func (c *Costs) provision(ctx caddy.Context) error {
 	if c == nil {
 		return nil
 	}
 	for i := range c.Rules {
 		rule := &c.Rules[i]
 		rule.MatchRaw = rule.matchers()
-		if rule.match, err = loadMatchers(ctx, rule, "MatchRaw"); err != nil {
+		match, err := loadMatchers(ctx, rule, "MatchRaw")
+		if err != nil {
 			return within("cost", within(ruleLabel(i), err))
 		}
+		c.prices = append(c.prices, reading.Price{Match: match, Cost: *rule.Cost})
 	}
 	return nil
 }
 
-func (c *Costs) of(r *http.Request) (int64, error) {
+// matchers lists those of all rules that have any besides a method and a path.
+func (c *Costs) matchers() (sets caddyhttp.RawMatcherSets) {
 	if c != nil {
-		for i := range c.Rules {
-			if matches, err := c.Rules[i].match.AnyMatchWithError(r); matches || err != nil {
-				return *c.Rules[i].Cost, err
-			}
+		for _, rule := range c.Rules {
+			sets = append(sets, rule.MatchRaw...)
 		}
 	}
-	return c.fallback(), nil
+	return sets
+}
+
+func (c *Costs) of(q *request) (int64, error) {
+	if c == nil || len(c.prices) == 0 {
+		return c.fallback(), nil
+	}
+	return q.readings().Highest(c.prices, c.fallback())
 }

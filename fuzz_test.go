@@ -87,20 +87,3 @@ func FuzzForwardedAddress(f *testing.F) {
 		}
 	})
 }
-
-func TestEarlyDataHasNoAddress(t *testing.T) {
-	z := &Zone{Key: "{http.request.header.X-User}", MaxEvents: 1, Window: caddy.Duration(time.Second)}
-	if err := z.compile("zone", new(Handler)); err != nil {
-		t.Fatal(err)
-	}
-	r := httptest.NewRequest(http.MethodGet, "https://example.com/", nil)
-	r.TLS.HandshakeComplete = false
-	q := newRequest(caddyhttp.PrepareRequest(r, caddy.NewReplacer(), nil, nil), &serverInfo{Server: new(caddyhttp.Server)})
-	if err := z.identify(&q, new(identity)); err != errTooEarly { //nolint:errorlint // it is never wrapped
-		t.Errorf("by IP: %v", err)
-	}
-	r.Header.Set("X-User", "ann")
-	if err := z.identify(&q, new(identity)); err != nil {
-		t.Errorf("by user: %v", err)
-	}
-}

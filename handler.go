@@ -14,7 +14,10 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
+	"github.com/caddysluice/caddy-sluice/internal/earlydata"
 	"github.com/caddysluice/caddy-sluice/internal/quota"
+	"github.com/caddysluice/caddy-sluice/internal/reading"
+	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
 // Handler limits requests. All of its zones that match a request are decided
@@ -26,7 +29,11 @@ type Handler struct {
 	// What requests cost, in zones without a cost of their own. Default: 1.
 	Cost *Costs `json:"cost,omitempty"`
 
-	// Requests that match are not limited.
+	// The requests to limit. Unlike a route's matchers, these see every reading of a
+	// request: as sent, as cleaned and as rewritten. Any one is enough. Default: all.
+	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
+
+	// Requests that match in every reading are not limited.
 	ExemptRaw caddyhttp.RawMatcherSets `json:"exempt,omitempty" caddy:"namespace=http.matchers"`
 
 	// "standard", "epoch", "draft10", "legacy" or "off". Default: "standard".
@@ -44,21 +51,21 @@ type Handler struct {
 	// Leaves these zones out of the metrics.
 	DisableMetrics bool `json:"disable_metrics,omitempty"`
 
-	// Options of mholt/caddy-ratelimit. Each fails with what to write instead.
+	// Options of mholt/caddy-ratelimit. They have no effect here.
 	Distributed   json.RawMessage `json:"distributed,omitempty"`
 	Storage       json.RawMessage `json:"storage,omitempty"`
 	SweepInterval json.RawMessage `json:"sweep_interval,omitempty"`
 
-	zones  []*Zone // by name
-	exempt caddyhttp.MatcherSets
-	style  quota.Style
-	app    *App
-	server *serverInfo
-	events *caddyevents.App
-	ctx    caddy.Context
-	log    *zap.Logger
-	// matchers is set if a matcher or role may read the client IP through Caddy.
-	matchers bool
+	zones         []*Zone // by name
+	match, exempt caddyhttp.MatcherSets
+	style         quota.Style
+	app           *App
+	server        *serverInfo
+	events        *caddyevents.App
+	ctx           caddy.Context
+	log           *zap.Logger
+	readsAddress  bool
+	holders       int // the zones that can make an admitted request wait
 }
 
 // CaddyModule returns the Caddy module information.
@@ -84,13 +91,21 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return err
 	}
 
+	if err := h.checkForeignOptions(); err != nil {
+		return err
+	}
+	h.readsAddress = h.mayReadAddress()
+
+	h.MatchRaw = reading.Widen(h.MatchRaw)
+	if h.match, err = loadMatchers(ctx, h, "MatchRaw"); err != nil {
+		return within("match", err)
+	}
 	if h.exempt, err = loadMatchers(ctx, h, "ExemptRaw"); err != nil {
 		return within("exempt", err)
 	}
 	if err := h.Cost.provision(ctx); err != nil {
 		return err
 	}
-	h.matchers = len(h.exempt) > 0 || h.Cost.hasRules()
 	for _, zone := range h.zones {
 		if err := zone.provision(ctx); err != nil {
 			return within(zone.label(), err)
@@ -98,27 +113,27 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		if err := h.app.register(ctx, zone, !h.DisableMetrics); err != nil {
 			return within(zone.label(), err)
 		}
-		h.matchers = h.matchers || len(zone.match) > 0 || zone.Cost.hasRules() || zone.Role != nil
+		if zone.mayHold() {
+			h.holders++
+		}
 	}
 	return nil
 }
 
-const useRedis = `remove it; to share counts between nodes, add "store redis://host:6379" to a rate_limit block in the global options`
-
-// foreignOptions are those of mholt/caddy-ratelimit that have no meaning here.
-var foreignOptions = map[string]string{
-	"distributed":    useRedis,
-	"storage":        useRedis,
-	"sweep_interval": "remove it; expired keys go by themselves, and the global option max_keys caps the rest",
+// mayReadAddress reports whether a matcher or role may ask Caddy for the client's address.
+func (h *Handler) mayReadAddress() bool {
+	sets := slices.Concat(h.MatchRaw, h.ExemptRaw, h.Cost.matchers())
+	for _, zone := range h.zones {
+		if zone.Role != nil {
+			return true
+		}
+		sets = append(append(sets, zone.MatchRaw...), zone.Cost.matchers()...)
+	}
+	return routecheck.ConditionOf(sets).MayReadAddress()
 }
 
 // compile does all that needs no running Caddy, so the Caddyfile parser can too.
 func (h *Handler) compile() error {
-	for option, given := range map[string][]byte{"distributed": h.Distributed, "storage": h.Storage, "sweep_interval": h.SweepInterval} {
-		if given != nil {
-			return mistake(option, "%s", foreignOptions[option])
-		}
-	}
 	if h.style = quota.Style(strings.ToLower(h.QuotaHeaders)); h.style == "" {
 		h.style = quota.Standard
 	}
@@ -149,22 +164,48 @@ func (h *Handler) compile() error {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	p := h.newPassage(w, r)
-	if err := p.gatherClaims(); err != nil {
-		return p.reject(err)
-	}
-	if len(p.checks) == 0 {
+	q, trail := newRequest(r, h.server), trailOf(r)
+	applies, err := h.appliesTo(w, &q)
+	if !applies && err == nil {
 		return next.ServeHTTP(w, r)
 	}
 
-	p.decision = h.app.backend.limiter.Decide(r.Context(), p.checks)
-	defer p.decision.End()
-	p.join()
-	p.count()
-	if !p.decision.Admitted() {
-		return p.finish(p.refuse())
+	p := h.newPassage(w, &q, trail)
+	defer p.end()
+	if err == nil {
+		err = p.decide()
 	}
-	return p.finish(next.ServeHTTP(p, r))
+	switch {
+	case err != nil:
+		return p.reject(err)
+	case p.unreadable != nil && !p.decision.Refused():
+		return p.finish(p.reject(p.unreadable))
+	case !p.decision.Admitted():
+		return p.finish(p.refuse())
+	case len(p.checks)+len(p.bodyClaims) == 0:
+		return next.ServeHTTP(w, r)
+	}
+	return p.finish(p.serve(next))
+}
+
+// appliesTo runs the handler's own matchers and exemptions.
+func (h *Handler) appliesTo(w http.ResponseWriter, q *request) (bool, error) {
+	if h.readsAddress {
+		if err := earlydata.Await(w, q.Request); err != nil {
+			return false, err
+		}
+		q.shareClientIP()
+	}
+	if len(h.match) > 0 {
+		if matches, err := q.readings().Any(h.match); !matches {
+			return false, err
+		}
+	}
+	if len(h.exempt) == 0 {
+		return true, nil
+	}
+	exempt, err := q.readings().Every(h.exempt)
+	return !exempt, err
 }
 
 func loadMatchers[T any](ctx caddy.Context, owner *T, field string) (sets caddyhttp.MatcherSets, err error) {

@@ -6,27 +6,20 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/caddysluice/caddy-sluice/internal/bodyfield"
+	"github.com/caddysluice/caddy-sluice/internal/field"
+	"github.com/caddysluice/caddy-sluice/internal/spelling"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
 // maxKeysPerZone caps the combinations when several placeholders repeat.
 const maxKeysPerZone = 16
 
-var (
-	placeholderSyntax = regexp.MustCompile(`\\[{}]|\{[^{}]*\}|[{}]`)
-
-	errTooManyValues = &rejection{
-		status: http.StatusBadRequest, Code: "too_many_values",
-		Message: "the request gives too many different values for a header, cookie or parameter that identifies it",
-	}
-)
+var placeholderSyntax = regexp.MustCompile(`\\[{}]|\{[^{}]*\}|[{}]`)
 
 // A template is one way of naming a client.
 type template struct {
@@ -35,6 +28,8 @@ type template struct {
 	// seed keeps apart the keys of different zones and templates, and the
 	// stored states that different algorithms or windows could not share.
 	seed [16]byte
+	// partial is set if it needs only the client IP and any one other value.
+	partial bool
 }
 
 // A value is one reading of a placeholder: an address, or else text.
@@ -42,6 +37,13 @@ type value struct {
 	text    string
 	address netip.Addr
 }
+
+// absent stands for a value that a partial template lacks. No header can hold it,
+// and folding drops it from a field.
+var absent = value{text: "\x00"}
+
+// absentText is how operators see and type it.
+const absentText = "-"
 
 func parseTemplate(text string) (*template, error) {
 	t := &template{text: text}
@@ -61,10 +63,11 @@ func parseTemplate(text string) (*template, error) {
 	return t, nil
 }
 
-func (z *Zone) compileTemplates() ([]*template, error) {
-	var templates []*template
-	texts := slices.Concat([]string{z.Key}, z.FallbackKeys, []string{"{" + clientIPPlaceholder + "}"})
-	for _, text := range texts {
+// compileTemplates adds the last resorts: the client IP with the values there
+// are, if a template can be partly there, and then the client IP alone.
+func (z *Zone) compileTemplates() (templates []*template, err error) {
+	const byAddress = "{" + clientIPPlaceholder + "}"
+	add := func(text string) (*template, error) {
 		if text = strings.TrimSpace(text); text == "" {
 			return nil, errors.New(`is required: write "key {client_ip}" for each client, or "key static" for all together`)
 		}
@@ -74,10 +77,32 @@ func (z *Zone) compileTemplates() ([]*template, error) {
 		}
 		limit := z.rules.base
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %s %d %q", z.name, limit.Algorithm.Name, limit.Window, text))
-		t.seed = [16]byte(sum[:])
-		templates = append(templates, t)
+		t.seed, templates = [16]byte(sum[:]), append(templates, t)
+		return t, nil
 	}
-	return templates, nil
+
+	parts := []string{byAddress}
+	for _, text := range append([]string{z.Key}, z.FallbackKeys...) {
+		t, err := add(text)
+		if err != nil {
+			return nil, err
+		}
+		others := slices.DeleteFunc(slices.Clone(t.placeholders), func(p *placeholder) bool { return p.isAddress })
+		for _, p := range others {
+			if part := "{" + p.name + "}"; len(others) > 1 && !t.alwaysHasValue() && !slices.Contains(parts, part) {
+				parts = append(parts, part)
+			}
+		}
+	}
+	if len(parts) > 1 {
+		t, err := add(strings.Join(parts, " "))
+		if err != nil {
+			return nil, err
+		}
+		t.partial = true
+	}
+	_, err = add(byAddress)
+	return templates, err
 }
 
 func (t *template) alwaysHasValue() bool {
@@ -95,25 +120,36 @@ type identity struct {
 
 // identify reuses the arrays of id, since nearly every request has few values.
 func (z *Zone) identify(q *request, id *identity) error {
-templates:
 	for _, t := range z.templates {
-		*id = identity{template: t, values: id.values[:0], counts: id.counts[:0], keys: 1}
-		for _, p := range t.placeholders {
-			first := len(id.values)
-			if err := p.collect(q, z, id); err != nil {
-				return err
-			}
-			count := len(id.values) - first
-			if count == 0 {
-				continue templates
-			}
-			if id.counts, id.keys = append(id.counts, count), id.keys*count; id.keys > maxKeysPerZone {
-				return errTooManyValues
-			}
+		if applies, err := id.fill(t, q, z); applies || err != nil {
+			return err
 		}
-		break
 	}
-	return nil
+	return nil // the last template always applies
+}
+
+func (id *identity) fill(t *template, q *request, z *Zone) (applies bool, err error) {
+	*id = identity{template: t, values: id.values[:0], counts: id.counts[:0], keys: 1}
+	given := 0
+	for _, p := range t.placeholders {
+		first := len(id.values)
+		if err := p.collect(q, z, id); err != nil {
+			return false, err
+		}
+		switch {
+		case len(id.values) > first:
+			given++
+		case t.partial:
+			id.values = append(id.values, absent)
+		default:
+			return false, nil
+		}
+		count := len(id.values) - first
+		if id.counts, id.keys = append(id.counts, count), id.keys*count; id.keys > maxKeysPerZone {
+			return false, field.ErrTooManyValues
+		}
+	}
+	return !t.partial || given > 1, nil
 }
 
 // add notes a value of the placeholder whose values start at first.
@@ -121,8 +157,8 @@ func (id *identity) add(first int, v value) error {
 	if v == (value{}) || slices.Contains(id.values[first:], v) {
 		return nil
 	}
-	if len(id.values)-first == bodyfield.MaxValues {
-		return errTooManyValues
+	if len(id.values)-first == field.MaxValues {
+		return field.ErrTooManyValues
 	}
 	id.values = append(id.values, v)
 	return nil
@@ -156,7 +192,7 @@ func (z *Zone) prefixBits(address netip.Addr) int {
 }
 
 func (z *Zone) mask(address netip.Addr) value {
-	address = address.Unmap()
+	address = spelling.Address(address)
 	prefix, _ := address.Prefix(z.prefixBits(address)) // the bits were checked at load
 	return value{address: prefix.Addr()}
 }
@@ -186,6 +222,8 @@ func (z *Zone) describe(t *template, values []value) string {
 		v := values[0]
 		values = values[1:]
 		switch {
+		case v == absent:
+			return absentText
 		case !v.address.IsValid():
 			return v.text
 		case z.prefixBits(v.address) == v.address.BitLen():

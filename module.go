@@ -22,8 +22,8 @@ func init() {
 	caddycmd.RegisterCommand(command)
 
 	httpcaddyfile.RegisterGlobalOption(moduleName, parseGlobalOption)
-	httpcaddyfile.RegisterHandlerDirective(moduleName, parseDirective)
-	httpcaddyfile.RegisterHandlerDirective(afterAuthDirective, parseDirective)
+	httpcaddyfile.RegisterDirective(moduleName, parseDirective)
+	httpcaddyfile.RegisterDirective(afterAuthDirective, parseDirective)
 	httpcaddyfile.RegisterDirectiveOrder(moduleName, httpcaddyfile.Before, "basicauth")
 	httpcaddyfile.RegisterDirectiveOrder(afterAuthDirective, httpcaddyfile.After, "forward_auth")
 }

@@ -7,14 +7,12 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddysluice/caddy-sluice/internal/hangup"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/quota"
+	"github.com/caddysluice/caddy-sluice/internal/rejection"
 	"github.com/caddysluice/caddy-sluice/store"
 )
-
-// latestPassage is how one handler finds those before it. No template can name
-// this placeholder, for its brace.
-const latestPassage = "}rate_limit"
 
 // statusHungUp is Caddy's word for a client that left.
 const statusHungUp = 499
@@ -30,16 +28,22 @@ type passage struct {
 	pricedBy *Costs
 	price    int64
 	claims   []claim
-	checks   []store.Check
-	decision limiter.Decision
-	refusal  *refusal
+	// bodyClaims still wait for the body.
+	bodyClaims []claim
+	unreadable *rejection.Error // why some zone has no key for the request
+	checks     []store.Check
+	decision   limiter.Decision
+	refusal    *refusal
+	grace      *hangup.Grace
+	status     int // 0 until it is known
 
 	// previous is an earlier handler's. The outermost passage that is still open
 	// writes the quota headers for all.
-	previous          *passage
-	next              *passage
-	outermost         bool
-	committed, closed bool
+	previous               *passage
+	trail                  *trail
+	next                   *passage
+	outermost              bool
+	decided, gated, closed bool
 
 	// Room for the usual request, in the same allocation.
 	few struct {
@@ -50,33 +54,49 @@ type passage struct {
 	}
 }
 
-func (h *Handler) newPassage(w http.ResponseWriter, r *http.Request) *passage {
-	p := &passage{request: newRequest(r, h.server), handler: h, price: 1}
+func (h *Handler) newPassage(w http.ResponseWriter, q *request, t *trail) *passage {
+	p := &passage{request: *q, handler: h, price: 1, trail: t, previous: t.latest}
 	p.ResponseWriter = w
-	if found, ok := p.repl.Get(latestPassage); ok {
-		p.previous, _ = found.(*passage)
-	}
 	p.identity.values, p.identity.counts = p.few.values[:0], p.few.counts[:0]
 	if p.claims, p.checks = p.few.claims[:0], p.few.checks[:0]; len(h.zones) > 1 {
-		p.claims, p.checks = make([]claim, 0, len(h.zones)), make([]store.Check, 0, len(h.zones))
+		room := min(len(h.zones), 8)
+		p.claims, p.checks = make([]claim, 0, room), make([]store.Check, 0, room)
 	}
 	return p
 }
 
-// join makes the decision known to the handlers that follow.
-func (p *passage) join() {
+// record counts a decision, and makes it known to the handlers that follow.
+func (p *passage) record(decision limiter.Decision) {
+	p.decision, p.decided = decision, true
 	if p.outermost = p.previous == nil || p.previous.closed; p.previous == nil {
-		replacerOf(p.Request).Map(p.placeholder)
+		p.trail.first = p
 	} else {
 		p.previous.next = p
 	}
+	p.trail.latest = p
+	p.count()
 }
 
-func (p *passage) latest() *passage {
-	for p.next != nil {
-		p = p.next
+// serve passes an admitted request on. One whose charge depends on its status
+// goes on without its client, until that is known.
+func (p *passage) serve(next caddyhttp.Handler) error {
+	if p.decision.AwaitsStatus() {
+		p.grace = hangup.Begin(p.Request, process().room.Closed())
 	}
-	return p
+	return next.ServeHTTP(p, p.Request)
+}
+
+// end runs last, also after a panic.
+func (p *passage) end() {
+	if p.grace != nil {
+		p.grace.End()
+	}
+	if p.decided {
+		p.decision.End()
+	}
+	if p.body.buffer != nil {
+		p.body.buffer.Release()
+	}
 }
 
 // Header resolves the name that the request has too.
@@ -115,30 +135,37 @@ func (p *passage) finish(err error) error {
 		status = http.StatusInternalServerError
 	}
 	p.commit(status)
+	if len(p.bodyClaims) > 0 && p.body.buffer != nil && p.decision.Admitted() {
+		p.decideLate(p.status)
+	}
 	p.closed = true
 	return err
 }
 
 // commit runs once, just before the status goes out.
 func (p *passage) commit(status int) {
-	if p.committed {
+	if p.status != 0 {
 		return
 	}
-	p.committed = true
+	p.status = status
 	if p.decision.Unsettled() {
 		p.settle(status)
 	}
+	if p.grace != nil {
+		p.grace.StatusKnown()
+	}
 	if p.outermost {
-		quota.Write(p.Header(), p.latest().standings(make([]quota.Standing, 0, 8), false))
+		quota.Write(p.Header(), p.trail.latest.standings(make([]quota.Standing, 0, 8), false))
 	}
 }
 
-// A client that hangs up may still have had its password tried, and could learn
-// the answer from the timing.
+// settle keeps the charges that the status calls for. A request whose client left
+// while it was held has tried nothing. One that got no answer without its client
+// is taken for a success: its work may have been done, and nobody learnt of a failure.
 func (p *passage) settle(status int) {
-	hungUp := p.Context().Err() != nil
-	suspect := hungUp && p.lookUp(authUserPrefix+"id") == ""
-	p.decision.Settle(func(i int) bool {
-		return suspect || p.claims[i].zone.counts(status) && (!hungUp || status != statusHungUp)
-	})
+	neverSent := p.trail.latest != nil && p.trail.latest.decision.Abandoned
+	if p.trail.client.Err() != nil && (status == statusHungUp || status == http.StatusBadGateway) {
+		status = http.StatusOK
+	}
+	p.decision.Settle(func(i int) bool { return !neverSent && p.claims[i].zone.counts(status) })
 }

@@ -2,12 +2,15 @@ package sluice
 
 import (
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddysluice/caddy-sluice/internal/bodyfield"
+	"github.com/caddysluice/caddy-sluice/internal/field"
+	"github.com/caddysluice/caddy-sluice/internal/fold"
+	"github.com/caddysluice/caddy-sluice/internal/reading"
 	"github.com/caddysluice/caddy-sluice/internal/spelling"
 )
 
@@ -18,6 +21,7 @@ const (
 	cookiePrefix        = requestPrefix + "cookie."
 	queryPrefix         = requestPrefix + "uri.query."
 	bodyFieldPrefix     = "http.rate_limit.body."
+	capturePrefix       = "http.regexp."
 	authUserPrefix      = "http.auth.user."
 
 	// noAddress stands for a peer on a unix socket.
@@ -30,10 +34,10 @@ type placeholder struct {
 	name string
 	// read returns each value that the request gives. It is nil for the client IP.
 	read func(q *request) ([]string, error)
-	// clean also serves for what an operator types.
-	clean func(string) string
+	// clean finishes what read returns, and typed does both for what an operator types.
+	clean, typed func(string) string
 
-	neverEmpty, isAddress, readsBody bool
+	neverEmpty, isAddress, readsBody, folds bool
 }
 
 func newPlaceholder(name string) (*placeholder, error) {
@@ -45,24 +49,54 @@ func newPlaceholder(name string) (*placeholder, error) {
 
 	if name == clientIPPlaceholder {
 		p.read, p.neverEmpty, p.isAddress = nil, true, true
-	} else if field, ok := strings.CutPrefix(name, bodyFieldPrefix); ok {
-		p.read = func(q *request) ([]string, error) { return q.bodyField(field) }
-		p.clean, p.readsBody = bodyfield.Normalize, true
-		return p, bodyfield.CheckField(field)
-	} else if header, ok := strings.CutPrefix(name, headerPrefix); ok {
-		header = http.CanonicalHeaderKey(header)
-		p.read = func(q *request) ([]string, error) { return q.Header[header], nil }
-		if strings.HasSuffix(header, "Authorization") {
-			p.clean = spelling.Credentials
+	} else if path, ok := strings.CutPrefix(name, bodyFieldPrefix); ok {
+		f, err := field.OfBody(path)
+		if err != nil {
+			return nil, err
 		}
+		p.read = func(q *request) ([]string, error) { return q.bodyField(path, f) }
+		p.typed, p.readsBody, p.folds = fold.Account, true, true
+	} else if header, ok := strings.CutPrefix(name, headerPrefix); ok {
+		p.readHeader(http.CanonicalHeaderKey(header))
 	} else if cookie, ok := strings.CutPrefix(name, cookiePrefix); ok {
-		p.read, p.clean = func(q *request) ([]string, error) { return spelling.Cookies(q.Header, cookie), nil }, spelling.Cookie
+		f := field.Named(cookie)
+		p.read = func(q *request) ([]string, error) { return f.InCookies(q.Header) }
+		p.typed, p.folds = field.TypedCookie, true
 	} else if parameter, ok := strings.CutPrefix(name, queryPrefix); ok {
-		p.read = func(q *request) ([]string, error) { return bodyfield.QueryValues(q.URL.RawQuery, parameter), nil }
+		f := field.Named(parameter)
+		p.read = func(q *request) ([]string, error) { return f.InQuery(q.Request) }
+		p.typed, p.folds = fold.Token, true
+	} else if strings.HasPrefix(name, capturePrefix) {
+		p.read = func(q *request) ([]string, error) { return q.captures(name), nil }
 	} else if part, ok := strings.CutPrefix(name, requestPrefix); ok {
 		p.readRequestPart(part)
 	}
+	if p.typed == nil {
+		p.typed = p.clean
+	}
 	return p, nil
+}
+
+// listsProxies reports whether each proxy on the way adds to the header.
+func listsProxies(header string) bool {
+	return header == "Forwarded" || header == "Via" || strings.HasSuffix(header, "Forwarded-For")
+}
+
+func (p *placeholder) readHeader(header string) {
+	switch {
+	case listsProxies(header) || header == "X-Forwarded-Host" || header == "X-Forwarded-Proto" || strings.HasPrefix(header, "Accept"):
+		// The lines of these are one list. Apart, a proxy's own would be everybody's key.
+		p.read = func(q *request) ([]string, error) { return q.one(strings.Join(q.Header[header], ", ")) }
+	case strings.HasSuffix(header, "Authorization"):
+		p.read = func(q *request) ([]string, error) { return field.Credentials(q.Header[header]) }
+		p.typed = func(text string) string {
+			values, _ := field.Credentials([]string{text})
+			return strings.Join(values, "")
+		}
+		p.folds = true
+	default:
+		p.read = func(q *request) ([]string, error) { return q.Header[header], nil }
+	}
 }
 
 func (p *placeholder) readRequestPart(part string) {
@@ -80,7 +114,7 @@ func (p *placeholder) readRequestPart(part string) {
 		if part == "remote" {
 			name += ".host" // the port would make each connection a client
 		}
-		p.read = func(q *request) ([]string, error) { return []string{q.lookUp(name)}, q.checkHandshake() }
+		p.read = func(q *request) ([]string, error) { return q.one(q.lookUp(name)) }
 		p.neverEmpty, p.isAddress = true, !strings.Contains(part, "/")
 	case part == "body" || part == "body_base64":
 		p.read, p.readsBody = (*request).wholeBody, true
@@ -106,7 +140,11 @@ func (p *placeholder) readURL(part string) {
 		if original {
 			u = q.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL
 		}
-		return q.one(view(u))
+		values, _ := q.one(view(u))
+		for _, path := range reading.OtherPaths(u) {
+			values = append(values, view(&url.URL{Path: path, RawQuery: u.RawQuery}))
+		}
+		return values, nil
 	}
 }
 
@@ -119,7 +157,7 @@ func (p *placeholder) collect(q *request, z *Zone, id *identity) error {
 			v = z.mask(address)
 		}
 		id.values = append(id.values, v)
-		return q.checkHandshake()
+		return nil
 	}
 
 	texts, err := p.read(q)

@@ -31,12 +31,12 @@ var (
 
 	// Caddy expands these only in a Caddyfile, and only before a plain word.
 	shorthandPrefixes = map[string]string{
-		"body": bodyFieldPrefix, "header": headerPrefix, "cookie": cookiePrefix, "query": queryPrefix, "vars": varsPrefix, "re": "http.regexp.",
+		"body": bodyFieldPrefix, "header": headerPrefix, "cookie": cookiePrefix, "query": queryPrefix, "vars": varsPrefix, "re": capturePrefix,
 	}
 
 	// Handlers and matchers fill these in as a request passes.
 	handlerPrefixes = []string{
-		"http.auth.", "http.regexp.", "http.matchers.", "http.reverse_proxy.", "http.intercept.",
+		"http.auth.", capturePrefix, "http.matchers.", "http.reverse_proxy.", "http.intercept.",
 		"http.error", "http.response.", bodyFieldPrefix, "file.",
 	}
 )

@@ -7,6 +7,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
 
+	"github.com/caddysluice/caddy-sluice/internal/buffer"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/metrics"
 	"github.com/caddysluice/caddy-sluice/store/memory"
@@ -17,11 +18,12 @@ import (
 type processState struct {
 	table    *memory.Store
 	room     *limiter.Room
+	bodies   *buffer.Pools
 	counters *metrics.Counters
 }
 
 var process = sync.OnceValue(func() *processState {
-	p := &processState{table: memory.New(nil), room: limiter.NewRoom(), counters: metrics.New()}
+	p := &processState{table: memory.New(nil), room: limiter.NewRoom(), bodies: buffer.NewPools(), counters: metrics.New()}
 	go p.keepHouse()
 	return p
 })

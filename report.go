@@ -2,6 +2,7 @@ package sluice
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/metrics"
+	"github.com/caddysluice/caddy-sluice/internal/rejection"
 )
 
 // The access log's fields.
@@ -83,7 +85,7 @@ func (p *passage) reportRefusal() {
 	}
 }
 
-func (p *passage) reportInvalid(zone *Zone, invalid *rejection) {
+func (p *passage) reportInvalid(zone *Zone, invalid *rejection.Error) {
 	message, field, outcome := "request has no readable key", zoneField, metrics.Invalid
 	if zone.DryRun {
 		message, field, outcome = message+" (dry run)", dryRunField, metrics.DryRunRefused
@@ -115,7 +117,7 @@ func (p *passage) logCheck(message string, i int) {
 	if p.handler.LogKey {
 		key = clientText("key", c.zone.describe(c.key.template, c.key.values))
 	}
-	p.log(message, c.zone, zap.String("cause", cause), zap.Duration("wait", result.Wait.Duration()), key)
+	p.log(message, c.zone, zap.String("cause", cause), zap.Duration("wait", result.RetryAfter().Duration()), key)
 }
 
 func (p *passage) log(message string, zone *Zone, details ...zap.Field) {
@@ -127,6 +129,15 @@ func (p *passage) log(message string, zone *Zone, details ...zap.Field) {
 		fields = append(fields, zap.Int64("skipped", skipped))
 	}
 	p.handler.log.Info(message, append(fields, details...)...)
+}
+
+// forLog copies no more of a key's values than a log line shows.
+func forLog(values []value) []value {
+	values = slices.Clone(values)
+	for i := range values {
+		values[i].text = fmt.Sprintf("%.512s", values[i].text)
+	}
+	return values
 }
 
 // clientText is cut short, since a key may be as long as a body.

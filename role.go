@@ -11,8 +11,8 @@ import (
 	"github.com/caddysluice/caddy-sluice/algorithms"
 )
 
-// Roles picks a zone's limit by a placeholder. Of a comma-separated list the
-// highest limit wins, and a client with no listed role gets the zone's own.
+// Roles picks a zone's limit by a placeholder. Of a list with commas or spaces
+// the highest limit wins, and a client with no listed role gets the zone's own.
 type Roles struct {
 	// One placeholder that a client cannot set.
 	Placeholder string `json:"placeholder"`
@@ -86,17 +86,33 @@ func (z *Zone) roleTier(limit algorithms.Limit, role RoleLimit) (*tier, error) {
 	return z.newTier(limit)
 }
 
-// tierFor returns nil if the roles include an unlimited one.
+// tierFor returns nil if the roles include an unlimited one. Commas separate
+// them, and so do spaces, unless the words together are a role's name.
 func (r *rules) tierFor(roles string) *tier {
 	var best *tier
-	for role := range strings.SplitSeq(roles, ",") {
-		switch t, listed := r.roles[roleName(role)]; {
-		case !listed:
-		case t == nil:
-			return nil
-		case best == nil || cmp.Or(cmp.Compare(t.Events, best.Events), cmp.Compare(t.Burst, best.Burst)) > 0:
+	unlimited := false
+	consider := func(role string) bool {
+		t, listed := r.roles[roleName(role)]
+		unlimited = unlimited || listed && t == nil
+		if t != nil && (best == nil || cmp.Or(cmp.Compare(t.Events, best.Events), cmp.Compare(t.Burst, best.Burst)) > 0) {
 			best = t
 		}
+		return listed
+	}
+	for item := range strings.SplitSeq(roles, ",") {
+		if consider(item) {
+			continue
+		}
+		// An array comes as ["a","b"] from JSON, and as [a b] from Go.
+		if item = strings.Trim(item, ` []"`); consider(item) {
+			continue
+		}
+		for word := range strings.FieldsSeq(item) {
+			consider(word)
+		}
+	}
+	if unlimited {
+		return nil
 	}
 	return cmp.Or(best, r.base)
 }

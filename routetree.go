@@ -13,6 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/caddyauth"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/headers"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/intercept"
 	maphandler "github.com/caddyserver/caddy/v2/modules/caddyhttp/map"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
@@ -31,16 +32,18 @@ type routeTree struct {
 	limiters []placedLimiter
 	defined  []string // the placeholders of map and vars handlers
 
-	hasErrorRoutes, hasAuthentication, hasPlugins bool
+	hasErrorRoutes, hasAuthentication, hasPlugins, defersHeaders bool
 
-	chain    *routecheck.Chain // the one being read
-	invoking []string          // keeps a named route from being entered inside itself
+	chain         *routecheck.Chain // the one being read
+	inErrorRoutes bool
+	invoking      []string // keeps a named route from being entered inside itself
 }
 
 type placedLimiter struct {
 	*Handler
-	chain *routecheck.Chain
-	index int
+	chain        *routecheck.Chain
+	index        int
+	inErrorRoute bool
 }
 
 func readRouteTree(server *caddyhttp.Server) *routeTree {
@@ -68,22 +71,29 @@ func (t *routeTree) addRoutes(routes caddyhttp.RouteList, outer routecheck.Step)
 	}
 }
 
-// Error routes may follow any handler, so they get a chain of their own that
-// starts with everything supplied.
 func (t *routeTree) addErrorRoutes(errors *caddyhttp.HTTPErrorConfig) {
 	if errors == nil || len(errors.Routes) == 0 {
 		return
 	}
+	wasInside := t.inErrorRoutes
+	t.hasErrorRoutes, t.inErrorRoutes = true, true
+	t.addLateRoutes(errors.Routes)
+	t.inErrorRoutes = wasInside
+}
+
+// Routes that act on an error or a response may follow any handler, so they get a
+// chain of their own that starts with everything supplied.
+func (t *routeTree) addLateRoutes(routes caddyhttp.RouteList) {
 	outer := t.chain
-	t.hasErrorRoutes, t.chain = true, &routecheck.Chain{{Authenticates: true, Plugin: t.hasPlugins, Defines: t.defined, Overwrites: []string{"*"}}}
-	t.addRoutes(errors.Routes, routecheck.Step{})
+	t.chain = &routecheck.Chain{{Authenticates: true, Plugin: t.hasPlugins, Defines: t.defined, Overwrites: []string{"*"}}}
+	t.addRoutes(routes, routecheck.Step{})
 	t.chain = outer
 }
 
 func (t *routeTree) addHandler(handler caddyhttp.MiddlewareHandler, step routecheck.Step) {
 	switch h := handler.(type) {
 	case *Handler:
-		t.limiters = append(t.limiters, placedLimiter{h, t.chain, len(*t.chain)})
+		t.limiters = append(t.limiters, placedLimiter{h, t.chain, len(*t.chain), t.inErrorRoutes})
 	case *caddyhttp.Subroute:
 		t.addRoutes(h.Routes, step)
 		t.addErrorRoutes(h.Errors)
@@ -101,6 +111,13 @@ func (t *routeTree) addHandler(handler caddyhttp.MiddlewareHandler, step routech
 			t.addRoutes(response.Routes, onResponse)
 		}
 		step.Responds = len(h.HandleResponse) == 0
+		if step.Responds || !slices.ContainsFunc(h.HandleResponse, isForwardAuth) {
+			step.Backend = routecheck.ProxyTo + string(caddyconfig.JSON(h.Upstreams, nil))
+		}
+	case *intercept.Intercept:
+		for _, response := range h.HandleResponse {
+			t.addLateRoutes(response.Routes)
+		}
 	default:
 		t.describe(handler, &step)
 	}
@@ -108,6 +125,11 @@ func (t *routeTree) addHandler(handler caddyhttp.MiddlewareHandler, step routech
 	step.Responds = step.Responds && !step.ForwardAuth
 	t.defined = append(t.defined, step.Defines...)
 	*t.chain = append(*t.chain, step)
+}
+
+// forward_auth goes on to the next handler after a 2xx.
+func isForwardAuth(response caddyhttp.ResponseHandler) bool {
+	return response.Match != nil && slices.Contains(response.Match.StatusCode, 2)
 }
 
 // describe takes a handler that has no routes inside it.
@@ -118,6 +140,9 @@ func (t *routeTree) describe(handler caddyhttp.MiddlewareHandler, step *routeche
 	case *headers.Handler:
 		if h.Request != nil {
 			step.Overwrites = slices.AppendSeq(slices.Clone(h.Request.Delete), maps.Keys(h.Request.Set))
+		}
+		if r := h.Response; r != nil && (r.Deferred || r.Require != nil) {
+			t.defersHeaders = t.defersHeaders || strings.Contains(strings.ToLower(string(caddyconfig.JSON(r, nil))), "cache-control")
 		}
 	case *maphandler.Handler:
 		for _, destination := range h.Destinations {
@@ -130,11 +155,11 @@ func (t *routeTree) describe(handler caddyhttp.MiddlewareHandler, step *routeche
 	case *rewrite.Rewrite:
 		step.Rewrites = true
 	case *caddyhttp.StaticResponse:
-		step.Responds = h.StatusCode != earlyHints
+		step.Responds, step.Redirects = h.StatusCode != earlyHints, h.Headers.Get("Location") != ""
 	case *caddyhttp.StaticError:
 		step.Responds = true
 	case *fileserver.FileServer:
-		step.Responds = !h.PassThru
+		step.Responds, step.Backend = !h.PassThru, "files in "+h.Root
 	default:
 		home := reflect.Indirect(reflect.ValueOf(handler)).Type().PkgPath()
 		step.Plugin = !strings.HasPrefix(home, caddy.ImportPath+"/")

@@ -3,13 +3,17 @@ package sluice
 import (
 	"errors"
 	"net/http"
+	"net/netip"
 	"reflect"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
+
+	"github.com/caddysluice/caddy-sluice/internal/rejection"
 )
 
 // serverInfo is what the handlers of one HTTP server know about it.
@@ -18,6 +22,7 @@ type serverInfo struct {
 	log            *zap.Logger
 	warnings       *warnings
 	hasErrorRoutes bool
+	defersHeaders  bool         // some that say how to cache
 	forwarded      atomic.Int64 // requests from a proxy that is not trusted
 }
 
@@ -33,25 +38,40 @@ func (a *App) serverOf(ctx caddy.Context) (*serverInfo, error) {
 	}
 
 	tree := readRouteTree(server)
-	info := &serverInfo{Server: server, log: ctx.Logger(), hasErrorRoutes: tree.hasErrorRoutes}
+	info := &serverInfo{Server: server, log: ctx.Logger(), hasErrorRoutes: tree.hasErrorRoutes, defersHeaders: tree.defersHeaders}
 	info.warnings = &warnings{log: info.log, given: map[[2]string]bool{}}
 	for _, other := range a.servers {
 		info.warnings = other.warnings // one site on two ports is two servers
 	}
 	a.servers[server] = info
-	if hasTrustedProxies(server) && server.TrustedProxiesStrict == 0 {
-		info.warnings.once("", "trusted_proxies is not strict, so outside rate_limit a client can choose its own client_ip",
-			`add "trusted_proxies_strict" to the global servers option`)
-	}
+	info.checkTrust()
 	return info, tree.audit(info.warnings)
 }
 
+// checkTrust warns of trusted_proxies that let a client choose its address.
+func (s *serverInfo) checkTrust() {
+	// No one network has two addresses that are this far apart.
+	trustsBoth := func(a, b string) bool { return s.trusts(netip.MustParseAddr(a)) && s.trusts(netip.MustParseAddr(b)) }
+	// Strict changes which address of a list counts, and other headers have only one.
+	listed := slices.ContainsFunc(s.ClientIPHeaders, func(header string) bool {
+		return strings.Contains(strings.ToLower(header), "forwarded")
+	})
+	switch {
+	case trustsBoth("11.1.2.3", "123.1.2.3") || trustsBoth("129.1.2.3", "222.1.2.3") || trustsBoth("2001:db8::1", "2a0f::1"):
+		s.warnings.once("", "trusted_proxies trusts the whole internet, so any client can evade a limit by making up its address",
+			"list only the addresses that your own proxies connect from")
+	case hasTrustedProxies(s.Server) && s.TrustedProxiesStrict == 0 && listed:
+		s.warnings.once("", "trusted_proxies is not strict, so outside rate_limit a client can choose its own client_ip",
+			`add "trusted_proxies_strict" to the global servers option`)
+	}
+}
+
 // shapes reports whether an error route would answer a rejection of r.
-func (s *serverInfo) shapes(r *http.Request, answer *rejection) bool {
+func (s *serverInfo) shapes(r *http.Request, answer *rejection.Error) bool {
 	if s.Errors == nil {
 		return true // the error routes are a subroute's, which only JSON can have
 	}
-	return reachesHandler(s.Errors.Routes, s.Errors.WithError(r, caddyhttp.Error(answer.status, answer)))
+	return reachesHandler(s.Errors.Routes, s.Errors.WithError(r, caddyhttp.Error(answer.Status, answer)))
 }
 
 func reachesHandler(routes caddyhttp.RouteList, r *http.Request) bool {

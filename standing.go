@@ -1,9 +1,6 @@
 package sluice
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/quota"
 )
@@ -45,32 +42,4 @@ func (p *passage) standings(list []quota.Standing, hiddenToo bool) []quota.Stand
 		}
 	}
 	return list
-}
-
-// placeholder provides {http.rate_limit.*}. They tell of the zone that refused
-// or, if none did, of the one closest to it.
-func (p *passage) placeholder(name string) (any, bool) {
-	if name == latestPassage {
-		return p.latest(), true
-	}
-	name, ours := strings.CutPrefix(name, "http."+moduleName+".")
-	if !ours {
-		return nil, false
-	}
-	last := p // a limit in an error route may have run after the refusal
-	for last.refusal == nil && last.next != nil {
-		last = last.next
-	}
-	refused, all := last.refusal, last.standings(nil, true)
-	switch {
-	case name == "exceeded.name" && refused != nil:
-		return last.claims[refused.check].zone.name, true
-	case name == "retry_after" && refused != nil && refused.wait > 0:
-		return refused.wait.Seconds(), true
-	case name == "limit" && len(all) > 0:
-		return slices.MinFunc(all, quota.Compare).Policy.Limit, true
-	case name == "remaining" && len(all) > 0:
-		return slices.MinFunc(all, quota.Compare).Remaining, true
-	}
-	return nil, true
 }

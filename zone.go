@@ -6,11 +6,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddysluice/caddy-sluice/internal/fold"
 	"github.com/caddysluice/caddy-sluice/internal/metrics"
+	"github.com/caddysluice/caddy-sluice/internal/reading"
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
@@ -23,7 +26,7 @@ type Zone struct {
 	Key string `json:"key,omitempty"`
 
 	// Tried in order if a placeholder of Key has no value. The last resort is
-	// always the client IP.
+	// the client IP, together with the values there are.
 	FallbackKeys []string `json:"fallback_keys,omitempty"`
 
 	// The units allowed in each window, or the requests in flight. Required.
@@ -102,15 +105,28 @@ func (z *Zone) compile(name string, h *Handler) (err error) {
 
 // placeIn narrows the place of the zone's handler to what the zone applies to.
 func (z *Zone) placeIn(h *Handler, place routecheck.Place) routecheck.Place {
-	return place.When(routecheck.ConditionOf(z.MatchRaw)).Unless(routecheck.ConditionOf(h.ExemptRaw))
+	return place.When(routecheck.ConditionOf(h.MatchRaw)).When(routecheck.ConditionOf(z.MatchRaw)).Unless(routecheck.ConditionOf(h.ExemptRaw))
 }
 
 func (z *Zone) provision(ctx caddy.Context) (err error) {
 	z.tally, z.sampler = process().counters.Zone(z.name), newLogSampler()
+	for _, t := range z.templates {
+		if slices.ContainsFunc(t.placeholders, func(p *placeholder) bool { return p.folds }) {
+			prepareFolding()
+		}
+	}
+	z.MatchRaw = reading.Widen(z.MatchRaw)
 	if z.match, err = loadMatchers(ctx, z, "MatchRaw"); err != nil {
 		return within("match", err)
 	}
 	return z.Cost.provision(ctx)
+}
+
+var prepareFolding = sync.OnceFunc(func() { go fold.Prepare() })
+
+// mayHold reports whether the zone can make an admitted request wait.
+func (z *Zone) mayHold() bool {
+	return !z.DryRun && (len(z.Delay) > 0 || z.rules.base.Algorithm.Queues)
 }
 
 // counts reports whether a response with this status stays charged.

@@ -51,6 +51,14 @@ type Result struct {
 	Ban Micros
 }
 
+// RetryAfter is the wait to advise. Attempts in flight may end at any moment.
+func (r *Result) RetryAfter() Micros {
+	if r.Verdict == Busy {
+		return Second
+	}
+	return r.Wait
+}
+
 // An Account is all that is known of one key: its usage, its ban, and its
 // attempts in flight. The zero value is an unused key.
 type Account struct {

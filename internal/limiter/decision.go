@@ -30,6 +30,45 @@ func (d *Decision) ask(op store.Op) {
 	d.Results = d.limiter.store.Do(op, d.Checks)
 }
 
+// take charges the checks. A turn that another request has left is paid for already.
+func (d *Decision) take() {
+	var spares map[int]*turn
+	for i := range d.Checks {
+		if check := &d.Checks[i]; check.Limit.Algorithm.Queues && !check.Dry {
+			if spare := d.limiter.queues.takeSpare(check); spare != nil {
+				if spares == nil {
+					spares = map[int]*turn{}
+				}
+				spares[i] = spare
+			}
+		}
+	}
+	if spares == nil {
+		d.ask(store.Take)
+		return
+	}
+
+	d.At, d.Results = time.Now(), make([]store.Result, len(d.Checks))
+	store.DoSome(d.limiter.store, store.Take, d.Checks, d.Results, func(i int) bool { return spares[i] == nil })
+	admitted := d.Admitted()
+	for i, spare := range spares {
+		result, wait := spare.result, max(0, algorithms.MicrosOf(time.Until(spare.at)))
+		result.Charged, result.Wait, result.Reset = admitted, wait, max(0, result.Reset-result.Wait+wait)
+		if d.Results[i] = result; !admitted {
+			d.limiter.queues.putBack(*spare)
+		}
+	}
+}
+
+// keepAlive renews the request's slots and attempts until it ends.
+func (d *Decision) keepAlive() {
+	d.slots = d.limiter.leases.hold(d.Checks, d.Results, isLeased)
+	d.attempts = d.limiter.leases.hold(d.Checks, d.Results, isProvisional)
+}
+
+// Refused reports whether more than attempts in flight keep the request out.
+func (d *Decision) Refused() bool { return d.Failed() >= 0 || !d.Admitted() && d.busyAt() < 0 }
+
 // Admitted reports whether the request may go on.
 func (d *Decision) Admitted() bool {
 	return !d.Abandoned && !store.Blocked(d.Checks, d.Results) && d.Failed() < 0
@@ -53,7 +92,7 @@ func (d *Decision) Fired() int {
 		case !result.Blocks(&d.Checks[i]):
 		case result.Verdict == algorithms.TooCostly:
 			return i
-		case fired < 0 || result.Wait > d.Results[fired].Wait:
+		case fired < 0 || result.RetryAfter() > d.Results[fired].RetryAfter():
 			fired = i
 		}
 	}
@@ -97,6 +136,16 @@ func (d *Decision) NextWait() (wait algorithms.Micros) {
 func (d *Decision) Unsettled() bool {
 	for i := range d.Results {
 		if d.provisional(i) {
+			return true
+		}
+	}
+	return false
+}
+
+// AwaitsStatus reports whether such a charge is enforced.
+func (d *Decision) AwaitsStatus() bool {
+	for i := range d.Results {
+		if d.provisional(i) && !d.Checks[i].Dry {
 			return true
 		}
 	}

@@ -2,6 +2,7 @@ package limiter_test
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"sync"
 	"testing"
@@ -14,6 +15,12 @@ import (
 	"github.com/caddysluice/caddy-sluice/store/memory"
 	"github.com/caddysluice/caddy-sluice/store/storetest"
 )
+
+// A client is the last byte of its address.
+type client byte
+
+func (c client) Address() netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(c)}) }
+func (client) Hold() func()          { return func() {} }
 
 // A desk is a limiter in a bubble, where time passes only when all wait.
 type desk struct {
@@ -38,7 +45,7 @@ func (d desk) decide(ctx context.Context, limits ...*algorithms.Limit) *limiter.
 	for _, l := range limits {
 		checks = append(checks, storetest.Check(l.Algorithm.Name, l, 1))
 	}
-	decision := d.Decide(ctx, checks)
+	decision := d.Decide(ctx, client(1), checks, nil)
 	return &decision
 }
 

@@ -1,7 +1,7 @@
 package limiter
 
 import (
-	"container/list"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 
@@ -11,12 +11,19 @@ import (
 // DefaultCapacity is a Room's until SetCapacity says otherwise.
 const DefaultCapacity = 10_000
 
+// A key may hold as many seats as are free, so at most half, and an address a
+// quarter of those. Shares shrink as the room fills, and it takes dozens of
+// addresses to fill it. Each may have this many whatever is free.
+const leastShare = 2
+
 // A Room caps the requests that a process holds at once.
 type Room struct {
 	waiting, capacity atomic.Int64
 
-	mu    sync.Mutex
-	lines map[store.Key]*list.List // of *place
+	mu        sync.Mutex
+	byKey     map[store.Key]int64
+	byAddress map[netip.Addr]int64
+	lines     map[store.Key]*line
 
 	closed chan struct{}
 	// Close turns away all who wait, now and later.
@@ -25,7 +32,10 @@ type Room struct {
 
 // NewRoom returns an empty room.
 func NewRoom() *Room {
-	r := &Room{lines: map[store.Key]*list.List{}, closed: make(chan struct{})}
+	r := &Room{
+		byKey: map[store.Key]int64{}, byAddress: map[netip.Addr]int64{}, lines: map[store.Key]*line{},
+		closed: make(chan struct{}),
+	}
 	r.Close = sync.OnceFunc(func() { close(r.closed) })
 	r.SetCapacity(DefaultCapacity)
 	return r
@@ -37,62 +47,54 @@ func (r *Room) SetCapacity(n int) { r.capacity.Store(int64(n)) }
 // Waiting is the number of requests held now.
 func (r *Room) Waiting() int64 { return r.waiting.Load() }
 
-func (r *Room) full() bool { return r.waiting.Load() >= r.capacity.Load() }
+// Closed is closed by Close.
+func (r *Room) Closed() <-chan struct{} { return r.closed }
 
-func (r *Room) enter() bool {
-	if r.waiting.Add(1) > r.capacity.Load() {
-		r.leave()
+// A seat is one held request's part of the room.
+type seat struct {
+	key     store.Key
+	address netip.Addr
+}
+
+// crowded is false while every seat is sure to fit, which spares a look at the shares.
+func (r *Room) crowded() bool {
+	waiting := r.waiting.Load()
+	return 5*waiting >= r.capacity.Load()
+}
+
+func (r *Room) hasSeat(s seat) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.fits(s)
+}
+
+func (r *Room) fits(s seat) bool {
+	free := r.capacity.Load() - r.waiting.Load()
+	return free > 0 && r.byKey[s.key] < max(leastShare, free) && r.byAddress[s.address] < max(leastShare, (free+3)/4)
+}
+
+func (r *Room) enter(s seat) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.fits(s) {
 		return false
 	}
+	r.waiting.Add(1)
+	r.byKey[s.key]++
+	r.byAddress[s.address]++
 	return true
 }
 
-func (r *Room) leave() { r.waiting.Add(-1) }
-
-// A place is in the line for one key. Only the first place is called.
-type place struct {
-	called chan struct{}
-	leave  func()
-}
-
-func (r *Room) lineUp(key store.Key) *place {
+func (r *Room) leave(s seat) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	line := r.lines[key]
-	if line == nil {
-		line = list.New()
-		r.lines[key] = line
-	}
-	p := &place{called: make(chan struct{}, 1)}
-	element := line.PushBack(p)
-	if line.Len() == 1 {
-		callFirst(line) // an outcome may have come since it was told to wait
-	}
-	p.leave = func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		first := line.Front() == element
-		if line.Remove(element); line.Len() == 0 {
-			delete(r.lines, key)
-		} else if first {
-			callFirst(line)
-		}
-	}
-	return p
+	r.waiting.Add(-1)
+	countDown(r.byKey, s.key)
+	countDown(r.byAddress, s.address)
 }
 
-// announce says that an attempt on key has ended.
-func (r *Room) announce(key store.Key) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if line := r.lines[key]; line != nil {
-		callFirst(line)
-	}
-}
-
-func callFirst(line *list.List) {
-	select {
-	case line.Front().Value.(*place).called <- struct{}{}:
-	default:
+func countDown[K comparable](counts map[K]int64, key K) {
+	if counts[key]--; counts[key] == 0 {
+		delete(counts, key)
 	}
 }

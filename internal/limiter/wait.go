@@ -8,29 +8,75 @@ import (
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
-// pollInterval is how soon an outcome on another node is noticed.
-const pollInterval = 50 * time.Millisecond
+const (
+	// pollInterval is how soon an outcome on another node is noticed.
+	pollInterval = 50 * time.Millisecond
+	// patience is how long requests wait for attempts in flight, in a line that
+	// does not move.
+	patience = 30 * time.Second
+	// delayPatience is how long one waits for them in the hope of being spared a delay.
+	delayPatience = 5 * time.Second
+)
 
-// longestHold returns the check that holds the request the longest, or -1.
-func (d *Decision) longestHold() (index int, hold algorithms.Micros) {
-	index = -1
-	for i := range d.Checks {
-		if h := d.Hold(i); h > hold && !d.Checks[i].Dry {
-			index, hold = i, h
-		}
-	}
-	return index, hold
+// A waiter sees one decision through its waits, on one seat of the room.
+type waiter struct {
+	Decision
+	ctx    context.Context
+	client Client
+
+	seat    seat
+	endHold func() // set while it has the seat
 }
 
-// wouldWait refuses, without a charge, a request that a full room cannot hold.
-func (d *Decision) wouldWait() bool {
-	d.ask(store.Peek)
-	i, hold := d.longestHold()
-	if i < 0 || !d.Admitted() {
+func mayHold(check *store.Check) bool {
+	return !check.Dry && (len(check.Limit.Delays) > 0 || check.Limit.Algorithm.Queues)
+}
+
+func (w *waiter) sit(key store.Key) bool {
+	if w.endHold != nil {
+		return true
+	}
+	if w.seat = (seat{key, w.client.Address()}); !w.limiter.room.enter(w.seat) {
 		return false
 	}
-	d.turnAway(i, hold)
+	w.endHold = w.client.Hold()
 	return true
+}
+
+func (w *waiter) getUp() {
+	if w.endHold != nil {
+		w.limiter.room.leave(w.seat)
+		w.endHold()
+		w.Waited = time.Since(w.At)
+	}
+}
+
+type wakeUp int
+
+const (
+	called wakeUp = iota
+	timeUp
+	interrupted // the client has left, or the room is closed
+)
+
+func (w *waiter) await(call <-chan struct{}, timer <-chan time.Time) wakeUp {
+	select {
+	case <-call:
+		return called
+	case <-timer:
+		return timeUp
+	case <-w.ctx.Done():
+		w.Abandoned = true
+	case <-w.limiter.room.closed:
+	}
+	return interrupted
+}
+
+// stopWaiting follows an interrupted wait for check i.
+func (w *waiter) stopWaiting(i int, retry algorithms.Micros) {
+	if !w.Abandoned {
+		w.turnAway(i, retry)
+	}
 }
 
 func (d *Decision) turnAway(i int, retry algorithms.Micros) {
@@ -38,28 +84,74 @@ func (d *Decision) turnAway(i int, retry algorithms.Micros) {
 	d.Results[i].Verdict, d.Results[i].Wait, d.NoRoom = algorithms.Refused, retry, true
 }
 
+// longestHold returns the check, other than except, that holds the request the
+// longest, or -1.
+func (d *Decision) longestHold(except int) (index int, hold algorithms.Micros) {
+	index = -1
+	for i := range d.Checks {
+		if h := d.Hold(i); h > hold && !d.Checks[i].Dry && i != except {
+			index, hold = i, h
+		}
+	}
+	return index, hold
+}
+
+// findsNoSeat refuses, without a charge, a request that the room could not hold.
+func (w *waiter) findsNoSeat() bool {
+	room, seatless := w.limiter.room, false
+	if !room.crowded() {
+		return false
+	}
+	for i := range w.Checks {
+		seatless = seatless || mayHold(&w.Checks[i]) && !room.hasSeat(seat{w.Checks[i].Key, w.client.Address()})
+	}
+	if !seatless {
+		return false
+	}
+	w.ask(store.Peek)
+	i, hold := w.longestHold(-1)
+	if i < 0 || !w.Admitted() || room.hasSeat(seat{w.Checks[i].Key, w.client.Address()}) {
+		return false
+	}
+	w.turnAway(i, hold)
+	return true
+}
+
 // awaitTurn waits once, for the longest hold of all checks.
-func (d *Decision) awaitTurn(ctx context.Context) {
-	i, hold := d.longestHold()
+func (w *waiter) awaitTurn() {
+	i, hold := w.longestHold(-1)
 	if i < 0 {
 		return
 	}
-	room := d.limiter.room
-	if !room.enter() {
-		d.turnAway(i, hold)
+	if !w.sit(w.Checks[i].Key) {
+		w.turnAway(i, hold)
 		return
 	}
-	defer room.leave()
+	began, rest := time.Now(), hold
+	if w.Checks[i].Limit.Algorithm.Queues {
+		if !w.awaitQueue(turn{began.Add(hold.Duration()), w.Checks[i], w.Results[i]}) {
+			w.stopWaiting(i, hold)
+			return
+		}
+		_, rest = w.longestHold(i) // it may have moved up, past its other holds
+	}
+	if rest > 0 && w.await(nil, time.After(time.Until(began.Add(rest.Duration())))) == interrupted {
+		w.stopWaiting(i, hold)
+	}
+}
 
-	turn := time.NewTimer(hold.Duration())
-	defer turn.Stop()
-	select {
-	case <-turn.C:
-		d.Waited = hold.Duration()
-	case <-ctx.Done():
-		d.Abandoned = true
-	case <-room.closed:
-		d.turnAway(i, hold)
+// awaitQueue reports whether the request got a turn: the booked one or an earlier.
+func (w *waiter) awaitQueue(booked turn) bool {
+	queues, id := &w.limiter.queues, queueOf(&booked.check)
+	place := queues.join(booked)
+	var due <-chan time.Time
+	for {
+		woken := w.await(place.called, due)
+		if woken != called {
+			queues.leave(id, place, woken == timeUp)
+			return woken == timeUp
+		}
+		due = time.After(time.Until(queues.next(id)))
 	}
 }
 
@@ -78,39 +170,44 @@ func (d *Decision) busyAt() int {
 	return busy
 }
 
-// awaitOutcomes asks again as attempts in flight end. Requests for one key line
-// up and only the first asks, so a crowd costs the store no more than one does.
-func (d *Decision) awaitOutcomes(ctx context.Context) {
-	room := d.limiter.room
-	if !room.enter() {
-		d.NoRoom = true
+// awaitOutcomes asks again as attempts in flight end, for as long as its line moves.
+func (w *waiter) awaitOutcomes() {
+	room, key := w.limiter.room, w.Checks[w.busyAt()].Key
+	if !w.sit(key) {
+		w.NoRoom = true
 		return
 	}
-	defer room.leave()
-	place := room.lineUp(d.Checks[d.busyAt()].Key)
-	defer place.leave()
+	place, began := room.lineUp(key), time.Now()
+	defer func() { room.leaveLine(key, place, w.Admitted()) }()
 
-	timeout := time.NewTimer(patience)
-	defer timeout.Stop()
-	var poll <-chan time.Time
-	for d.busyAt() >= 0 {
-		select {
-		case <-place.called:
-		case <-poll:
-		case <-timeout.C:
-			for i := range d.Checks {
-				d.Checks[i].Patient = false
-			}
-			d.ask(store.Take)
-			return
-		case <-ctx.Done():
-			d.Abandoned = true
-			return
-		case <-room.closed:
-			d.NoRoom = true
+	// Until it is first in line, a request looks only when its patience ends.
+	first, next := false, delayPatience
+	for w.busyAt() >= 0 {
+		woken := w.await(place.called, time.After(next))
+		if woken == interrupted {
+			w.NoRoom = !w.Abandoned
 			return
 		}
-		d.ask(store.Take)
-		poll = time.After(pollInterval)
+		first = first || woken == called
+		wasPatient := time.Since(began) >= delayPatience && w.acceptDelays()
+		left := patience - min(time.Since(began), time.Since(room.lastMoved(place)))
+		if first || wasPatient || left <= 0 {
+			w.take()
+		}
+		if left <= 0 {
+			return
+		}
+		if next = left; first {
+			next = pollInterval
+		}
 	}
+}
+
+// acceptDelays reports whether any check had been hoping to be spared its delay.
+func (d *Decision) acceptDelays() (hoped bool) {
+	for i := range d.Checks {
+		hoped = hoped || d.Checks[i].Patient
+		d.Checks[i].Patient = false
+	}
+	return hoped
 }

@@ -32,6 +32,10 @@ type Step struct {
 	Plugin bool
 	// Responds is set if it never calls the next handler.
 	Responds bool
+	// Redirects is set if its response only points elsewhere.
+	Redirects bool
+	// Backend names the servers or files that it answers from, if any.
+	Backend string
 }
 
 // Sets reports whether the step replaces a client's copy of header.

@@ -91,6 +91,19 @@ func (c Condition) usesOnly(matchers []string) bool {
 	})
 }
 
+// MayReadAddress is false only if no matcher can depend on the client's address.
+func (c Condition) MayReadAddress() bool {
+	plain := slices.Concat(listMatchers, []string{"path_regexp", "header", "header_regexp", "query"})
+	return !c.usesOnly(plain) || c.Mentions("client_ip") || c.Mentions("remote")
+}
+
+// readsPath reports whether any matcher looks at the path.
+func (c Condition) readsPath() bool {
+	return slices.ContainsFunc(c, func(s Set) bool {
+		return s["path"] != nil || s["path_regexp"] != nil || bytes.Contains(s["expression"], []byte("path")) || s.negated().readsPath()
+	})
+}
+
 // Mentions reports whether text occurs in any matcher.
 func (c Condition) Mentions(text string) bool {
 	return slices.ContainsFunc(c, func(s Set) bool {

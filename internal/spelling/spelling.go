@@ -3,51 +3,54 @@
 package spelling
 
 import (
-	"encoding/base64"
 	"net"
-	"net/http"
+	"net/netip"
 	"net/url"
 	"path"
 	"strconv"
 	"strings"
 )
 
-// Credentials cleans an Authorization header. The scheme has no letter case, and
-// any white space may follow it.
-func Credentials(header string) string {
-	words := strings.Fields(header)
-	if len(words) > 1 {
-		words[0] = strings.ToLower(words[0])
+// Address returns the IPv4 address that an IPv6 one carries, or else the address.
+// All clients of one translator would otherwise share its /64.
+func Address(address netip.Addr) netip.Addr {
+	if address = address.Unmap(); !address.Is6() {
+		return address
 	}
-	// Base64 has several spellings of its last character.
-	if len(words) == 2 && words[0] == "basic" {
-		if login, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(words[1], "=")); err == nil {
-			words[1] = base64.StdEncoding.EncodeToString(login)
-		}
+	b := address.As16()
+	switch address = address.WithZone(""); {
+	case nat64.Contains(address) || translated.Contains(address):
+		return netip.AddrFrom4([4]byte(b[12:]))
+	case localNAT64.Contains(address):
+		return fromLocalNAT64(b)
+	case sixToFour.Contains(address):
+		return netip.AddrFrom4([4]byte(b[2:6]))
+	case teredo.Contains(address):
+		return netip.AddrFrom4([4]byte{^b[12], ^b[13], ^b[14], ^b[15]})
 	}
-	return strings.Join(words, " ")
+	return address
 }
 
-// Cookies returns the values of all cookies of that name, in any letter case.
-// Unlike net/http, it keeps those with bytes that other servers accept.
-func Cookies(h http.Header, name string) (values []string) {
-	for _, line := range h["Cookie"] {
-		for pair := range strings.SplitSeq(line, ";") {
-			if given, value, _ := strings.Cut(pair, "="); strings.EqualFold(strings.TrimSpace(given), name) {
-				values = append(values, value)
-			}
-		}
-	}
-	return values
-}
+var (
+	nat64      = netip.MustParsePrefix("64:ff9b::/96")
+	localNAT64 = netip.MustParsePrefix("64:ff9b:1::/48")
+	translated = netip.MustParsePrefix("::ffff:0:0:0/96")
+	sixToFour  = netip.MustParsePrefix("2002::/16")
+	teredo     = netip.MustParsePrefix("2001::/32")
+)
 
-// Cookie undoes the quotes and percent escapes that most backends undo.
-func Cookie(value string) string {
-	value = strings.Trim(strings.TrimSpace(value), `"`)
-	if decoded, err := url.PathUnescape(value); err == nil {
-		return decoded
+// A network's own prefix has 48, 56, 64 or 96 bits (RFC 6052). The address follows
+// it, skipping byte 8, and zeros fill the rest.
+func fromLocalNAT64(b [16]byte) netip.Addr {
+	switch {
+	case b[13]|b[14]|b[15] != 0:
+		return netip.AddrFrom4([4]byte(b[12:]))
+	case b[12] != 0:
+		return netip.AddrFrom4([4]byte(b[9:13]))
+	case b[11] != 0:
+		return netip.AddrFrom4([4]byte{b[7], b[9], b[10], b[11]})
 	}
-	return value
+	return netip.AddrFrom4([4]byte{b[6], b[7], b[9], b[10]})
 }
 
 // Host cleans a host, with or without a port.

@@ -19,7 +19,7 @@ var microsPerCall = regexp.MustCompile(`usec_per_call=([\d.]+)`)
 // request for each key, and finds every log full.
 func benchCalls(b *testing.B, limit *algorithms.Limit, keys int) {
 	server, clock := redistest.Start(b), new(storetest.Clock)
-	l := open(b, Config{URL: server.URL(), Clock: clock.Now}).servers.(*single).lane
+	l := open(b, Config{URL: server.URL(), Clock: clock.Now}).servers.given
 	c := new(call)
 	for key := range keys {
 		check := storetest.Check(fmt.Sprint(key), limit, 1)

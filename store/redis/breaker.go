@@ -57,7 +57,7 @@ func (b *breaker) cause() error {
 
 // record counts the outcome of a call that carried some requests.
 func (b *breaker) record(err error, requests int) {
-	if _, _, redirected := redirection(err); err == nil || redirected {
+	if _, _, redirected := redirection(err); err == nil || redirected || showsShards(err) && !b.target.sharded.Load() {
 		b.failures.Store(0)
 		return
 	}

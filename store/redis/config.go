@@ -2,7 +2,6 @@ package redis
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -10,10 +9,10 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 	"go.uber.org/zap"
 
 	"github.com/caddysluice/caddy-sluice/store"
@@ -40,6 +39,9 @@ type Config struct {
 	Prefix  string
 	Timeout time.Duration
 
+	// Reread gives the config as it would be loaded now, so that each dial uses the
+	// latest passwords and certificates.
+	Reread func() (*Config, error) `json:"-"`
 	// Clock replaces the server's clock.
 	Clock store.Clock `json:"-"`
 	// Log is asked each time, since a store outlives any one config's logger.
@@ -53,6 +55,8 @@ type target struct {
 	Config
 	url       *goredis.Options
 	addresses []string // the URL's host, then Config.Addresses
+	// sharded is set once it is known that no script may span keys.
+	sharded atomic.Bool
 }
 
 // The parsers' own errors quote the URL, and so its password.
@@ -82,6 +86,7 @@ func (c Config) parse() (*target, error) {
 		c.Log = zap.NewNop
 	}
 	t := &target{Config: c, url: options, addresses: append([]string{options.Addr}, c.Addresses...)}
+	t.sharded.Store(c.Cluster)
 	if err := t.checkTopology(); err != nil {
 		return nil, err
 	}
@@ -139,49 +144,3 @@ func (t *target) name() string {
 }
 
 func (t *target) deadline() time.Time { return time.Now().Add(t.Timeout) }
-
-// ioTimeout is longer than a request's patience, so that a short stall does not
-// cost the connection, and short enough to notice a recovery in time.
-func (t *target) ioTimeout() time.Duration { return max(t.Timeout, time.Second) }
-
-// client takes only the address and identity from the URL. go-redis's own
-// retries could charge twice, so no query parameter may turn them on.
-func (t *target) client(address string) *goredis.Client {
-	return goredis.NewClient(&goredis.Options{
-		Network: t.url.Network, Addr: address, Dialer: t.dial,
-		Username: t.url.Username, Password: t.url.Password, DB: t.url.DB, ClientName: t.url.ClientName,
-		Protocol: 2, DisableIdentity: true, MaxRetries: -1, DialerRetries: 1, PipelinePoolSize: -1,
-		ReadTimeout: t.ioTimeout(), WriteTimeout: t.ioTimeout(),
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-	})
-}
-
-// primary reaches the server at address, or the one that Sentinel names.
-func (t *target) primary(address string) *goredis.Client {
-	if t.SentinelMaster == "" {
-		return t.client(address)
-	}
-	return goredis.NewFailoverClient(&goredis.FailoverOptions{
-		MasterName: t.SentinelMaster, SentinelAddrs: t.addresses, Dialer: t.dial,
-		SentinelUsername: t.SentinelUser, SentinelPassword: t.SentinelPassword,
-		Username: t.url.Username, Password: t.url.Password, DB: t.url.DB, ClientName: t.url.ClientName,
-		Protocol: 2, DisableIdentity: true, MaxRetries: -1, DialerRetries: 1, PipelinePoolSize: -1,
-		ReadTimeout: t.ioTimeout(), WriteTimeout: t.ioTimeout(),
-		// One connection is used. After this many failed dials, go-redis tries only once a second.
-		PoolSize: 1024,
-	})
-}
-
-func (t *target) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: t.ioTimeout()}
-	if t.url.TLSConfig == nil {
-		return dialer.DialContext(ctx, network, address)
-	}
-	// Servers often announce bare IP addresses, and share the certificate of
-	// the name in the URL.
-	config := t.url.TLSConfig.Clone()
-	if host, _, _ := net.SplitHostPort(address); net.ParseIP(host) == nil || net.ParseIP(config.ServerName) != nil {
-		config.ServerName = host
-	}
-	return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, network, address)
-}

@@ -111,7 +111,7 @@ func TestGoAndLuaAgree(t *testing.T) {
 func compare(t *testing.T, server *redistest.Server, h *history) {
 	clock := new(storetest.Clock)
 	inGo := memory.New(clock.Now)
-	inLua := open(t, Config{URL: server.URL(), Clock: clock.Now}).servers.(*single).lane
+	inLua := open(t, Config{URL: server.URL(), Clock: clock.Now}).servers.given
 
 	for step := range 250 {
 		clock.Move(h.step())

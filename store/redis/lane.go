@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -29,27 +30,41 @@ type lane struct {
 	client  *goredis.Client // only run may use or replace it
 	breaker *breaker
 	clock   serverClock
-	// probeKey must be a key that this server owns.
-	probeKey func() store.Key
+	warning atomic.Pointer[string]
+	// sentinelLogin is the password that client was made with.
+	sentinelLogin string
+	// owns reports whether a key is this server's, as far as is known.
+	owns func(store.Key) bool
+	// onShards is called when a server that was taken for whole turns out to have shards.
+	onShards func()
+	// onRedirection is called when a probe is sent to another server.
+	onRedirection func()
 
-	queue   chan *request
-	once    sync.Once
-	closing chan struct{}
-	closed  chan struct{}
+	queue    chan *request
+	probeNow chan chan struct{}
+	once     sync.Once
+	closing  chan struct{}
+	closed   chan struct{}
 }
 
 func newLane(t *target, address string) *lane {
 	return &lane{
 		clock:  serverClock{injected: t.Clock != nil},
 		target: t, address: address, client: t.primary(address), breaker: newBreaker(t, address),
-		probeKey: func() store.Key { return store.Key{} },
-		queue:    make(chan *request, queueLength), closing: make(chan struct{}), closed: make(chan struct{}),
+		sentinelLogin: t.current().SentinelPassword, probeNow: make(chan chan struct{}),
+		queue: make(chan *request, queueLength), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 }
 
 func (l *lane) start() { l.once.Do(func() { go l.run() }) }
 
-func (l *lane) health() Health { return Health{Address: l.address, Err: l.breaker.cause()} }
+func (l *lane) health() Health {
+	health := Health{Address: l.address, Err: l.breaker.cause()}
+	if warning := l.warning.Load(); warning != nil {
+		health.Warning = *warning
+	}
+	return health
+}
 
 func (l *lane) close() {
 	l.breaker.retire()
@@ -72,6 +87,9 @@ func (l *lane) run() {
 			}
 		case <-l.breaker.probeDue.C:
 			l.probe()
+		case done := <-l.probeNow:
+			l.probe()
+			close(done)
 		case <-l.closing:
 			for len(l.queue) > 0 {
 				l.gather(<-l.queue)
@@ -81,8 +99,8 @@ func (l *lane) run() {
 	}
 }
 
-// gather sorts the waiting requests into calls. A Cluster runs a script on one
-// slot only, so there each key gets a call of its own.
+// gather sorts the waiting requests into calls. A sharded server runs a script on
+// one slot only, so there each key gets a call of its own.
 func (l *lane) gather(r *request) []*call {
 	// Lets the requests that are ready to run join, at no cost to a lone one.
 	runtime.Gosched()
@@ -92,7 +110,7 @@ func (l *lane) gather(r *request) []*call {
 	for checks := 0; ; r = <-l.queue {
 		if l.claim(r) {
 			group := callGroup{asking: r.asking}
-			if l.target.Cluster {
+			if l.target.sharded.Load() {
 				group.key = r.checks[0].Key
 			}
 			if c := open[group]; c == nil || c.checks+len(r.checks) > maxCallChecks {
@@ -114,6 +132,9 @@ func (l *lane) claim(r *request) bool {
 		return false
 	}
 	err := l.breaker.err()
+	if err == nil && len(r.checks) > 1 && l.target.sharded.Load() {
+		err = notApplied(errMisrouted) // it was queued before that was known
+	}
 	if err != nil {
 		r.finish(err)
 	}

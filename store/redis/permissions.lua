@@ -1,7 +1,9 @@
--- Names the commands of the main script that this user may not run, as ACL rules.
--- The arguments only have to be of the right number.
+-- Says what keeps this server from holding limits. The first answer names the
+-- commands of the main script that this user may not run, as ACL rules. The second
+-- is the eviction policy, if the user may ask for it.
 
 local key, denied = KEYS[1], {}
+-- The arguments only have to be of the right number.
 local commands = {
   { 'time' },
   { 'mget', key },
@@ -19,12 +21,27 @@ local commands = {
   { 'zremrangebyscore', key, '0', '0' },
 }
 
+-- A server that cannot tell gets the benefit of the doubt. One that can raises an
+-- error for a command that has been renamed away.
+local can_tell = pcall(function() return redis.acl_check_cmd('time') end)
+local function allowed(...)
+  if not can_tell then
+    return true
+  end
+  local known, may = pcall(redis.acl_check_cmd, ...)
+  return known and may
+end
+
 for _, command in ipairs(commands) do
-  -- A server that cannot tell gets the benefit of the doubt.
-  local known, allowed = pcall(redis.acl_check_cmd, unpack(command))
-  if known and not allowed then
+  if not allowed(unpack(command)) then
     denied[#denied + 1] = '+' .. command[1]
   end
 end
 
-return table.concat(denied, ' ')
+local policy = ''
+if allowed('info', 'memory') then
+  local answered, info = pcall(redis.call, 'INFO', 'memory')
+  policy = answered and type(info) == 'string' and string.match(info, 'maxmemory_policy:([%w-]+)') or ''
+end
+
+return { table.concat(denied, ' '), policy }

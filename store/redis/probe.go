@@ -1,13 +1,18 @@
 package redis
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -16,18 +21,29 @@ import (
 //go:embed permissions.lua
 var permissionsScript string
 
-var probeLimit = &algorithms.Limit{Algorithm: algorithms.FixedWindow, Events: algorithms.MaxEvents, Window: algorithms.Second}
+// probeRounds times the algorithms is how many keys a probe uses on a server that
+// might be sharded. All 18 are on one of two shards once in 130,000 times.
+const probeRounds = 3
 
-func (l *lane) probeChecks() []store.Check {
-	return []store.Check{{Key: l.probeKey(), Limit: probeLimit, Claim: algorithms.Claim{Cost: 1}}}
-}
+var errOldServer = errors.New("the server cannot run the scripts of Redis 7: upgrade to Redis 7.0 or later, or to Valkey")
 
 // probe opens or closes the breaker.
 func (l *lane) probe() {
-	took, err := l.tryWrite()
-	switch _, _, redirected := redirection(err); {
+	wasSharded := l.target.sharded.Load()
+	took, err := l.tryRequests()
+	if !wasSharded && showsShards(err) {
+		l.onShards()
+		took, err = l.tryRequests()
+	}
+	_, _, redirected := redirection(err)
+	if redirected {
+		l.onRedirection()
+	}
+	switch {
 	case errors.Is(err, goredis.Nil):
 		l.breaker.open(fmt.Errorf("no Sentinel knows a master named %q", l.target.SentinelMaster))
+	case err != nil && strings.Contains(err.Error(), "Error compiling script"):
+		l.breaker.open(errOldServer)
 	case err != nil && !redirected:
 		l.breaker.open(err)
 		l.hangUp()
@@ -38,54 +54,124 @@ func (l *lane) probe() {
 	}
 }
 
-// tryWrite writes a key and removes it: a server that is read-only or out of
-// memory still answers PING. The first round trips may include a login or the
-// script's text, so only the last is timed.
-func (l *lane) tryWrite() (took time.Duration, err error) {
-	checks := l.probeChecks()
-	if err := l.checkPermissions(checks[0].Key); err != nil {
-		return 0, err
+// probeChecks has keys of its own for every algorithm, so that nodes which probe
+// at once do not meet.
+func (l *lane) probeChecks() (checks []store.Check) {
+	rounds := probeRounds
+	if l.target.sharded.Load() {
+		rounds = 1
 	}
-	for _, op := range []store.Op{store.Take, store.Reset} {
-		c, began := new(call), time.Now()
-		c.add(newRequest(op, checks))
-		if err := errors.Join(l.send([]*call{c})[0], c.requests[0].results[0].Err); err != nil {
-			return 0, err
+	for _, algorithm := range slices.Repeat(algorithms.All, rounds) {
+		limit := &algorithms.Limit{Algorithm: algorithm, Events: 1, Window: 10 * algorithms.Second, Burst: 1}
+		check := store.Check{Limit: limit, Claim: algorithms.Claim{Cost: 1, Ticket: 1}}
+		for tries := 0; tries == 0 || tries < 4*slotCount && !l.owns(check.Key); tries++ {
+			_, _ = rand.Read(check.Key[:]) // it never fails
 		}
-		took = time.Since(began)
+		checks = append(checks, check)
 	}
-	return took, nil
+	return checks
 }
 
-// checkPermissions finds a gap in the ACL before a request does. The script
-// would take some refusals for an unused key, and so stop limiting.
-func (l *lane) checkPermissions(key store.Key) error {
-	name := string(l.target.appendKeyName(nil, key))
-	denied, err := l.client.Eval(context.Background(), permissionsScript, []string{name}).Text()
-	if denied != "" {
-		return fmt.Errorf("the ACL user lacks permissions: add %s", denied)
+// tryRequests does what real ones do: a server that is read-only or out of memory
+// still answers PING. It charges keys together, looks for each by itself, and
+// removes them. The first round trips may include a login or the script's text, so
+// only the last is timed.
+func (l *lane) tryRequests() (took time.Duration, err error) {
+	checks := l.probeChecks()
+	if err := l.checkServer(checks[0].Key); err != nil {
+		return 0, err
 	}
-	return err
+	together := len(checks)
+	if l.target.sharded.Load() {
+		together = 1
+	}
+	if _, err := l.try(store.Take, checks, together); err != nil {
+		return 0, err
+	}
+
+	var lost error
+	if together > 1 {
+		seen, err := l.try(store.Peek, checks, 1)
+		if err != nil {
+			return 0, err
+		}
+		// A proxy that sends a script to the shard of its first key gives no error.
+		for i := range seen {
+			if seen[i].Used == 0 && checks[i].Limit.Algorithm != algorithms.FixedWindow { // whose window may have just ended
+				lost = errMisrouted
+			}
+		}
+	}
+	began := time.Now()
+	_, err = l.try(store.Reset, checks, together)
+	return time.Since(began), cmp.Or(err, lost)
+}
+
+// try sends the checks in one round trip, that many to a call.
+func (l *lane) try(op store.Op, checks []store.Check, together int) (results []store.Result, err error) {
+	var calls []*call
+	for some := range slices.Chunk(checks, together) {
+		calls = append(calls, new(call))
+		calls[len(calls)-1].add(newRequest(op, some))
+	}
+	for i, failure := range l.send(calls) {
+		err = cmp.Or(err, failure)
+		for _, result := range calls[i].requests[0].results {
+			results, err = append(results, result), cmp.Or(err, result.Err)
+		}
+	}
+	return results, err
+}
+
+// checkServer finds a gap in the ACL before a request does: the script would take
+// some refusals for an unused key, and so stop limiting.
+func (l *lane) checkServer(key store.Key) error {
+	name := string(l.target.appendKeyName(nil, key))
+	answers, err := l.client.Eval(context.Background(), permissionsScript, []string{name}).StringSlice()
+	switch {
+	case err != nil:
+		return err
+	case len(answers) != 2:
+		return errBadReply
+	case answers[0] != "":
+		return fmt.Errorf("the ACL user lacks permissions, or the commands are disabled: add %s", answers[0])
+	}
+	l.notePolicy(answers[1])
+	return nil
+}
+
+func (l *lane) notePolicy(policy string) {
+	var warning string
+	if policy != "" && policy != "noeviction" {
+		warning = "maxmemory-policy is " + policy + ", so a full Redis silently forgets limits: set it to noeviction"
+	}
+	if before := l.warning.Swap(&warning); warning != "" && (before == nil || *before != warning) {
+		l.target.Log().Warn("Redis may evict keys", zap.String("address", l.address), zap.String("warning", warning))
+	}
 }
 
 // hangUp makes the next probe dial afresh: the address may lead to another server
 // by now, and go-redis slows down after many failed dials. A Sentinel client
-// follows the primary by itself, and would forget the Sentinels that it has found.
+// follows the primary by itself, and would forget the Sentinels that it has found,
+// so it stays for as long as its login there does.
 func (l *lane) hangUp() {
-	if l.target.SentinelMaster == "" {
+	if login := l.target.current().SentinelPassword; l.target.SentinelMaster == "" || login != l.sentinelLogin {
 		_ = l.client.Close()
-		l.client = l.target.client(l.address)
+		l.client, l.sentinelLogin = l.target.primary(l.address), login
 	}
 }
 
 // verify finds a failure that no request has met yet. Unlike probe, it may be
 // called from any goroutine.
 func (l *lane) verify() {
-	for range failuresToOpen {
-		r := newRequest(store.Peek, l.probeChecks())
-		l.submit(r, l.target.deadline())
-		if l.await(r)[0].Err == nil {
-			return
-		}
+	l.start()
+	if l.breaker.err() != nil {
+		return // it is being probed all the time
+	}
+	done := make(chan struct{})
+	select {
+	case l.probeNow <- done:
+		<-done
+	case <-l.closed:
 	}
 }

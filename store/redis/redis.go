@@ -4,6 +4,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -15,21 +16,14 @@ import (
 
 // Store decides requests in a Lua script, on the server's clock. No call takes
 // longer than the timeout for each step, and none is ever sent twice.
-type Store struct{ servers servers }
-
-// servers is one primary, or the primaries of a Cluster.
-type servers interface {
-	store.Store
-	connect()
-	probe()
-	health() []Health
-	close()
-}
+type Store struct{ servers *topology }
 
 // Health is the state of one server.
 type Health struct {
 	Address string
 	Err     error // why requests do not go there
+	// Warning is a setting that could lose counts, with its fix.
+	Warning string
 }
 
 // New checks config, and does not connect yet.
@@ -38,14 +32,24 @@ func New(config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if config.Cluster {
-		return &Store{cluster{newTopology(target)}}, nil
-	}
-	return &Store{&single{newLane(target, target.name())}}, nil
+	return &Store{newTopology(target)}, nil
 }
 
-// Do implements store.Store.
-func (s *Store) Do(op store.Op, checks []store.Check) []store.Result { return s.servers.Do(op, checks) }
+// Do implements store.Store. It sends all checks in one script, until the server
+// turns out to be sharded.
+func (s *Store) Do(op store.Op, checks []store.Check) []store.Result {
+	t := s.servers
+	if !t.target.sharded.Load() {
+		r := newRequest(op, checks)
+		t.given.submit(r, t.target.deadline())
+		results := t.given.await(r)
+		if len(results) == 0 || !showsShards(results[0].Err) || !errors.Is(results[0].Err, store.ErrNotApplied) {
+			return results
+		}
+		t.split()
+	}
+	return cluster{t}.Do(op, checks)
+}
 
 // Connect starts to connect in the background, so that a wrong address or
 // password is in the log before any request meets it.
@@ -57,22 +61,11 @@ func (s *Store) Probe() { s.servers.probe() }
 // Health reports on each server, as of the latest request or probe.
 func (s *Store) Health() []Health { return s.servers.health() }
 
+// Sharded reports whether keys are spread over shards, by the config or as it turned out.
+func (s *Store) Sharded() bool { return s.servers.target.sharded.Load() }
+
 // Close drops the connections. Calls after it fail.
 func (s *Store) Close() { s.servers.close() }
-
-// single sends everything to one primary, which Sentinel may choose.
-type single struct{ lane *lane }
-
-func (s *single) Do(op store.Op, checks []store.Check) []store.Result {
-	r := newRequest(op, checks)
-	s.lane.submit(r, s.lane.target.deadline())
-	return s.lane.await(r)
-}
-
-func (s *single) connect()         { s.lane.start() }
-func (s *single) probe()           { s.lane.verify() }
-func (s *single) health() []Health { return []Health{s.lane.health()} }
-func (s *single) close()           { s.lane.close() }
 
 var routeLogs sync.Once
 

@@ -1,9 +1,9 @@
 package redis
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"maps"
 	"net"
@@ -22,12 +22,20 @@ const slotCount = 16384
 
 var errNoOwner = notApplied(errors.New("no server of the cluster holds this key's slot"))
 
+var errSomeUnowned = errors.New("some slots of the cluster have no server, so their keys are limited on each node: run redis-cli --cluster fix")
+
 // topology knows which primary holds each slot, and keeps a lane to each.
 // go-redis's cluster client would make every shard wait for the slowest, and
 // may send a command twice.
+//
+// Unless the config says Cluster, the given server holds all slots until it shows
+// otherwise. Many services keep their shards behind that one address.
 type topology struct {
 	target *target
-	slots  atomic.Pointer[[slotCount]*lane]
+	given  *lane // nil if the config says Cluster
+	// redirected is set once a server has pointed to another.
+	redirected atomic.Bool
+	slots      atomic.Pointer[[slotCount]*lane]
 	// discovery is open while no server has ever told us the slots.
 	discovery *breaker
 
@@ -42,13 +50,36 @@ type topology struct {
 }
 
 func newTopology(t *target) *topology {
-	return &topology{
+	servers := &topology{
 		target: t, discovery: newBreaker(t, t.name()), lanes: map[string]*lane{},
 		stale: make(chan struct{}, 1), asked: make(chan struct{}), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
+	if !t.Cluster {
+		servers.given = servers.laneFor(t.name())
+		servers.slots.Store((*[slotCount]*lane)(slices.Repeat([]*lane{servers.given}, slotCount)))
+	}
+	return servers
 }
 
-func (t *topology) connect() { t.once.Do(func() { go t.run() }) }
+func (t *topology) connect() {
+	if t.target.sharded.Load() {
+		t.once.Do(func() { go t.run() })
+	} else {
+		t.given.start()
+	}
+}
+
+// split starts to send each key by itself, and to look for other servers.
+func (t *topology) split() {
+	if t.target.sharded.CompareAndSwap(false, true) {
+		t.target.Log().Info("Redis is sharded, so each key is sent by itself", zap.String("address", t.target.name()))
+		t.connect()
+	}
+}
+
+// behindOneAddress is true of a sharded service that has never pointed elsewhere.
+// The addresses that it lists, if any, may be out of our reach.
+func (t *topology) behindOneAddress() bool { return t.given != nil && !t.redirected.Load() }
 
 func (t *topology) run() {
 	defer close(t.closed)
@@ -79,6 +110,9 @@ func (t *topology) refreshSoon() {
 
 // refresh takes the first answer, so that a frozen server delays nothing.
 func (t *topology) refresh() {
+	if t.behindOneAddress() {
+		return
+	}
 	type answer struct {
 		ranges []goredis.ClusterSlot
 		err    error
@@ -108,6 +142,9 @@ func (t *topology) refresh() {
 	}
 	if t.slots.Load() == nil {
 		t.discovery.open(failure)
+	} else if goredis.IsPermissionError(failure) {
+		t.target.Log().Debug("cannot ask for the Cluster's slots, so each key takes a redirection", zap.Error(failure))
+		return
 	}
 	t.refreshSoon()
 }
@@ -177,23 +214,24 @@ func (t *topology) complete(address string) string {
 
 // laneFor returns nil once the store is closed.
 func (t *topology) laneFor(address string) *lane {
-	address = t.complete(address)
+	if address != t.target.name() {
+		address = t.complete(address)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.lanes != nil && t.lanes[address] == nil {
 		l := newLane(t.target, address)
 		l.breaker.onOpen = t.refreshSoon // after every failed probe too: a replica may have taken over
-		l.probeKey = func() store.Key { return t.keyOf(l) }
+		l.owns = func(key store.Key) bool { return t.owner(key) == l }
+		l.onShards, l.onRedirection = t.split, t.noteRedirection
 		t.lanes[address] = l
 	}
 	return t.lanes[address]
 }
 
-func (t *topology) keyOf(l *lane) (key store.Key) {
-	for n := uint16(1); n != 0 && t.owner(key) != l; n++ {
-		binary.BigEndian.PutUint16(key[:], n)
-	}
-	return key
+func (t *topology) noteRedirection() {
+	t.redirected.Store(true)
+	t.refreshSoon()
 }
 
 func (t *topology) awaitSlots(deadline time.Time) error {
@@ -221,8 +259,12 @@ func (t *topology) owner(key store.Key) *lane {
 	return slots[slotOf(t.target.appendKeyName(make([]byte, 0, 64), key))]
 }
 
-// slotOf is CRC-16/XMODEM. Our names have no braces, so all of a name counts.
+// slotOf is CRC-16/XMODEM, of the first text in braces if the prefix has any.
 func slotOf(name []byte) uint16 {
+	_, afterBrace, _ := bytes.Cut(name, []byte("{"))
+	if tag, _, closed := bytes.Cut(afterBrace, []byte("}")); closed && len(tag) > 0 {
+		name = tag
+	}
 	var crc uint16
 	for _, b := range name {
 		x := crc>>8 ^ uint16(b)
@@ -252,6 +294,9 @@ func (t *topology) health() []Health {
 	var all []Health
 	for _, address := range slices.Sorted(maps.Keys(t.lanes)) {
 		all = append(all, t.lanes[address].health())
+	}
+	if slots := t.slots.Load(); slots != nil && slices.Contains(slots[:], nil) {
+		all = append(all, Health{Address: t.target.name(), Err: errSomeUnowned})
 	}
 	return all
 }

@@ -1,0 +1,177 @@
+package buffer
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+)
+
+const chunked = -1
+
+// An upload is a request whose client the test plays. It is its own connection.
+type upload struct {
+	http.ResponseWriter
+	*io.PipeWriter
+	request *http.Request
+	body    *Body
+	loaded  chan error
+}
+
+func (u *upload) Write(p []byte) (int, error) { return u.PipeWriter.Write(p) }
+
+func (u *upload) SetReadDeadline(time.Time) error { return u.CloseWithError(os.ErrDeadlineExceeded) }
+
+func address(n int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(n)}) }
+
+func requestWith(body io.Reader, length int64) *http.Request {
+	r := httptest.NewRequest(http.MethodPost, "/", body)
+	r.ContentLength = length
+	return r
+}
+
+// begin sends that many bytes of a body of the given size, and loads it.
+func begin(t *testing.T, pools *Pools, client, size, sent int) *upload {
+	reader, writer := io.Pipe()
+	u := &upload{PipeWriter: writer, request: requestWith(reader, int64(size)), loaded: make(chan error, 1)}
+	u.body = pools.Attach(u.request, address(client))
+	go func() {
+		if _, _ = writer.Write(make([]byte, sent)); sent == size {
+			_ = writer.Close()
+		}
+	}()
+	go func() {
+		_, err := u.body.Load(u, u.request)
+		if u.loaded <- err; err != nil {
+			u.body.Release()
+		}
+	}()
+	t.Cleanup(func() { _ = writer.Close() })
+	synctest.Wait()
+	return u
+}
+
+// ends wants the load to end like this, that long from now.
+func (u *upload) ends(t *testing.T, want error, after time.Duration) {
+	t.Helper()
+	began := time.Now()
+	if err := <-u.loaded; !errors.Is(err, want) || (time.Since(began)-after).Abs() > checkInterval {
+		t.Errorf("%v after %v, want %v after %v", err, time.Since(began), want, after)
+	}
+}
+
+func TestNextHandlerGetsEveryByte(t *testing.T) {
+	for _, tt := range []struct {
+		size   int
+		length int64
+		want   error
+	}{
+		{10, 10, nil},
+		{0, chunked, nil},
+		{FreeSize + 1, chunked, nil},
+		{MaxSize, MaxSize, nil},
+		{MaxSize, chunked, nil},
+		{MaxSize + 1, MaxSize + 1, errTooLarge},
+		{2 * MaxSize, chunked, errTooLarge},
+		{2 * MaxSize, 10, errTooLarge},
+	} {
+		sent := strings.Repeat("0123456789", tt.size/10+1)[:tt.size]
+		pools, r := NewPools(), requestWith(iotest.HalfReader(strings.NewReader(sent)), tt.length)
+		for range 2 { // two handlers on one route
+			if data, err := pools.Attach(r, address(1)).Load(nil, r); !errors.Is(err, tt.want) || err == nil && string(data) != sent {
+				t.Errorf("%+v: %d bytes, %v", tt, len(data), err)
+			}
+		}
+		if got, err := io.ReadAll(r.Body); string(got) != sent || err != nil || len(pools.keys.shares) > 0 {
+			t.Errorf("%+v: the next handler got %d bytes and %v, and %d shares are held", tt, len(got), err, len(pools.keys.shares))
+		}
+	}
+}
+
+func TestFailureIsRepeatedToTheNextHandler(t *testing.T) {
+	for want, source := range map[error]io.Reader{
+		errInterrupted:    iotest.TimeoutReader(strings.NewReader("email")), // it fails once, and then carries on
+		errOverOuterLimit: http.MaxBytesReader(nil, io.NopCloser(strings.NewReader("email=a")), 5),
+	} {
+		r := requestWith(source, chunked)
+		if _, err := NewPools().Attach(r, address(1)).Load(nil, r); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
+		if got, err := io.ReadAll(r.Body); string(got) != "email" || err == nil {
+			t.Errorf("the next handler got %q, %v", got, err)
+		}
+	}
+}
+
+func TestSlowBodyPassesAndAStalledOneDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pools := NewPools()
+		begin(t, pools, 1, MaxSize, MaxSize-1).ends(t, errTooSlow, maxLag)
+
+		slow := begin(t, pools, 1, 200<<10, 0)
+		for range 10 {
+			time.Sleep(15 * time.Second)
+			_, _ = slow.Write(make([]byte, 20<<10))
+		}
+		_ = slow.Close()
+		slow.ends(t, nil, 0)
+	})
+}
+
+func TestOneClientGetsOnlyItsShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pools := NewPools()
+		var held []*upload
+		for range 12 {
+			held = append(held, begin(t, pools, 1, MaxSize, MaxSize))
+		}
+		begin(t, pools, 1, MaxSize, MaxSize).ends(t, errShareFull, roomPatience)
+		begin(t, pools, 1, FreeSize, FreeSize).ends(t, nil, 0)
+		begin(t, pools, 2, MaxSize, MaxSize).ends(t, nil, 0)
+
+		next := begin(t, pools, 1, MaxSize, MaxSize)
+		time.AfterFunc(3*time.Second, func() { _, _ = io.Copy(io.Discard, held[0].body) })
+		next.ends(t, nil, 3*time.Second)
+	})
+}
+
+func TestStalledBodiesMakeWayInAFullPool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pools := NewPools()
+		for client := range 48 {
+			begin(t, pools, client, MaxSize, MaxSize-1)
+		}
+		begin(t, pools, 99, MaxSize, MaxSize).ends(t, nil, crowdedLag+checkInterval)
+	})
+}
+
+func TestFullPoolRefuses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pools := NewPools()
+		for client := range 48 {
+			begin(t, pools, client, MaxSize, MaxSize)
+		}
+		begin(t, pools, 99, MaxSize, MaxSize).ends(t, errPoolFull, roomPatience)
+	})
+}
+
+func TestReadingAheadWithoutRoomLosesNothing(t *testing.T) {
+	pools, sent := NewPools(), strings.Repeat("x", MaxSize)
+	for i := range 6 {
+		r := requestWith(strings.NewReader(sent), MaxSize)
+		body := pools.Attach(r, address(1))
+		body.Keep()
+		<-body.ReadAhead()
+		got, _ := io.ReadAll(r.Body)
+		if whole, err := body.Whole(); string(got) != sent || err != nil || (whole != nil) != (i < 4) {
+			t.Errorf("body %d: %d bytes passed and %d were kept, %v", i, len(got), len(whole), err)
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package routecheck
+
+import (
+	"slices"
+	"strings"
+)
+
+// ProxyTo starts the Backend of a step that passes on the path as it was sent.
+const ProxyTo = "proxy to "
+
+// A Reach says which of a place's requests get there, and are not answered before.
+type Reach int
+
+const (
+	// Reached is also the answer where the matchers leave it open.
+	Reached Reach = iota
+	// NotAlways means that a backend in an earlier block answers some of them.
+	NotAlways
+	// Redirected means that all are, which costs no backend anything.
+	Redirected
+	// Never means that all are answered, or all that would reach a backend.
+	Never
+)
+
+// Reach looks at the steps before the place.
+func (p Place) Reach() Reach {
+	var before []Step
+	for _, s := range p.chain[:p.index] {
+		if (s.Responds || s.Backend != "") && !rivals(s.Routes, p.routes) && !apart(s.Routes, p.routes) {
+			before = append(before, s)
+		}
+	}
+	if len(before) == 0 {
+		return Reached
+	}
+	own := p.chain[p.index].Routes
+	answering := slices.DeleteFunc(slices.Clone(before), func(s Step) bool { return !s.Responds })
+	given := p.routes
+	// After a rewrite that they share, the zone's matchers may still fit the path that was asked for.
+	if slices.ContainsFunc(p.chain[:p.index], func(s Step) bool { return s.Rewrites && len(only(s.Routes, own)) <= 1 && !rivals(s.Routes, own) }) {
+		given = own
+	}
+	if answered(answering, given) {
+		if answered(slices.DeleteFunc(answering, func(s Step) bool { return !s.Redirects }), given) {
+			return Redirected
+		}
+		return Never
+	}
+
+	// A block is a route with routes inside it, beside the one that holds the place.
+	inBlock := func(s Step) bool {
+		return s.Backend != "" && len(only(s.Routes, own)) > 1 && !isOtherSite(s.Routes, own)
+	}
+	switch {
+	case !slices.ContainsFunc(before, inBlock):
+		return Reached
+	case !p.followedBy(func(s Step) bool { return s.Responds || s.Backend != "" || s.Plugin }):
+		return Never
+	}
+	return NotAlways
+}
+
+func isOtherSite(routes, own []*Route) bool {
+	return slices.ContainsFunc(only(routes, own), func(r *Route) bool { return r.Terminal })
+}
+
+// answered reports whether every request that enters the given routes meets one of
+// the steps. To miss a route of a group is to enter an earlier one, which must
+// then answer it.
+func answered(steps []Step, given []*Route) bool {
+	return slices.ContainsFunc(steps, func(s Step) bool {
+		return !rivals(s.Routes, given) && all(only(s.Routes, given), func(r *Route) bool {
+			if len(r.When) > 0 && !implied(r.When, given) {
+				return false
+			}
+			return all(r.Rivals, func(rival *Route) bool {
+				inside := slices.DeleteFunc(slices.Clone(steps), func(other Step) bool { return !slices.Contains(other.Routes, rival) })
+				entered := &Route{When: rival.When}
+				return apart([]*Route{rival}, given) || answered(without(inside, rival), append(slices.Clone(given), entered))
+			})
+		})
+	})
+}
+
+// without takes a route off each step's way.
+func without(steps []Step, route *Route) []Step {
+	for i := range steps {
+		steps[i].Routes = only(steps[i].Routes, []*Route{route})
+	}
+	return steps
+}
+
+func (p Place) followedBy(wanted func(Step) bool) bool {
+	return slices.ContainsFunc(p.chain[p.index+1:], func(s Step) bool {
+		return wanted(s) && !rivals(s.Routes, p.routes) && !isOtherSite(s.Routes, p.routes)
+	})
+}
+
+// PathHasWayRound reports whether a route around the place picks requests by path,
+// while those that it misses go on to the very backend that the others get.
+func (p Place) PathHasWayRound() bool {
+	return slices.ContainsFunc(p.routes, func(route *Route) bool {
+		if !route.When.readsPath() {
+			return false
+		}
+		var inside, outside []Step
+		for _, s := range p.chain[p.index+1:] {
+			switch {
+			case !s.Responds && s.Backend == "" && !s.Plugin || isOtherSite(s.Routes, p.routes):
+			case slices.Contains(s.Routes, route):
+				inside = append(inside, s)
+			default:
+				outside = append(outside, s)
+			}
+		}
+		return slices.ContainsFunc(outside, func(s Step) bool {
+			if len(inside) == 0 {
+				return !rivals(s.Routes, p.routes) && !apart(s.Routes, p.routes)
+			}
+			sameBackend := func(other Step) bool { return other.Backend == s.Backend && strings.HasPrefix(s.Backend, ProxyTo) }
+			return slices.ContainsFunc(inside, sameBackend)
+		})
+	})
+}
