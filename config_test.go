@@ -170,6 +170,26 @@ func TestConfigTakesCaddysPlaceholders(t *testing.T) {
 	}
 }
 
+// Allocations stand in for time, which a busy machine would make a poor witness.
+func TestConfigOfManyZonesTakesLinearWork(t *testing.T) {
+	work := func(zones int) float64 {
+		var costs, block strings.Builder
+		for i := range zones {
+			fmt.Fprintf(&costs, "/p%d 2\n", i)
+			fmt.Fprintf(&block, "zone z%d {\nmatch path /p%[1]d\nkey {client_ip}\nevents 5\nwindow 1m\n}\n", i)
+		}
+		site := fmt.Sprintf(":8080 {\nrate_limit {\n%s}\nrate_limit_after_auth {\ncost {\n%s}\n%[1]s}\nrespond ok\n}", &block, &costs)
+		return testing.AllocsPerRun(1, func() {
+			if outcome := configOutcome(t, site); outcome != "ok\n" {
+				t.Fatal(outcome)
+			}
+		})
+	}
+	if few, many := work(100), work(800); many > 10*few {
+		t.Errorf("%v allocations for 100 zones, and %v for 800", few, many)
+	}
+}
+
 func TestConfigReferenceSaysTheSameInJSON(t *testing.T) {
 	t.Setenv("REDIS_URL", "memory")
 	page := readFile(t, "docs/configuration.md")

@@ -86,16 +86,32 @@ func TestLoginRecipe(t *testing.T) {
 		}
 	})
 	attempt := func(password, ip string) call {
-		return postForm("/login/", "email=ann@example.com&password="+password, from(ip))
+		return postForm("/login.json", "email=ann@example.com&password="+password, from(ip))
 	}
-	if statuses := atOnce(12, func(int) reply { return s.send(attempt("guess", "192.0.2.1")) }); statuses[401] != 7 || statuses[429] != 5 {
-		t.Errorf("a stranger's guesses: %v", statuses)
+	// The windows are an hour long, so this is all that these addresses get in one.
+	guesses := func(n int, ip func(i int) string) int {
+		return atOnce(n, func(i int) reply { return s.send(attempt("guess", ip(i))) })[401]
 	}
-	s.admits(attempt("right", "192.0.2.2"), 61, 60)
-	for i := range 43 {
-		s.send(attempt("guess", fmt.Sprint("198.51.100.", i))).is(401)
+	for name, tt := range map[string]struct {
+		ip         func(i int) string
+		sent, want int
+	}{
+		"two addresses":       {func(i int) string { return fmt.Sprint("192.0.2.", i%2) }, 40, 24},
+		"ten /64s of one /56": {func(i int) string { return fmt.Sprintf("2001:db8:1:%x::1", i%10) }, 40, 12},
+		"the /56s of one /48": {func(i int) string { return fmt.Sprintf("2001:db8:2:%x00::1", i+1) }, 60, 36},
+	} {
+		if got := guesses(tt.sent, tt.ip); got != tt.want {
+			t.Errorf("%s got %d guesses, want %d", name, got, tt.want)
+		}
 	}
-	s.send(attempt("guess", "203.0.113.1")).is(429)
+	s.admits(attempt("right", "203.0.113.1"), 61, 60)
+
+	if got := guesses(200, func(i int) string { return fmt.Sprint("198.51.100.", i) }); got != 240-24-12-36 {
+		t.Errorf("many addresses got %d more guesses, want 240 in all", got)
+	}
+	for _, path := range []string{"/login", "/login/", "/LOGIN.xml", "/login;x"} {
+		s.send(postForm(path, "email=ann@example.com&password=right", from("203.0.113.2"))).is(429)
+	}
 }
 
 func TestBasicAuthRecipe(t *testing.T) {

@@ -1,9 +1,11 @@
 package sluice_test
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,11 +14,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
 
 	_ "github.com/caddysluice/caddy-sluice"
+	"github.com/caddysluice/caddy-sluice/internal/await"
 	"github.com/caddysluice/caddy-sluice/internal/caddytest"
 	"github.com/caddysluice/caddy-sluice/internal/redistest"
 )
@@ -238,4 +242,49 @@ func startBackend(t *testing.T, handler http.HandlerFunc) string {
 		backend.Close()
 	})
 	return "APP=" + backend.Listener.Addr().String()
+}
+
+// A wire is a connection on which a test writes a request by itself, as slowly or
+// as partly as it likes.
+type wire struct {
+	net.Conn
+	t *testing.T
+}
+
+// open sends the head of a POST.
+func (s *site) open(path string, headers ...string) wire {
+	s.t.Helper()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "http://"))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(func() { _ = conn.Close() })
+	w := wire{conn, s.t}
+	w.write("POST " + path + " HTTP/1.1\r\nHost: test\r\n" + strings.Join(headers, "\r\n") + "\r\n\r\n")
+	return w
+}
+
+func (w wire) write(text string) { _, _ = io.WriteString(w, text) } // the reply tells of a failure
+
+func (w wire) reply() reply {
+	w.t.Helper()
+	_ = w.SetReadDeadline(time.Now().Add(time.Minute))
+	response, err := http.ReadResponse(bufio.NewReader(w), nil)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	body, _ := io.ReadAll(response.Body)
+	return reply{response.StatusCode, response.Header, string(body), w.t}
+}
+
+func (s *site) awaitMetric(series string, want float64) {
+	s.t.Helper()
+	await.Until(s.t, 30*time.Second, fmt.Sprint(series, " to be ", want), func() bool { return s.metric(series) == want })
+}
+
+func writeFile(t *testing.T, path, content string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
 }

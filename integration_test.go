@@ -223,6 +223,11 @@ func TestOneNameIsOneBudget(t *testing.T) {
 	s.admits(get("/c"), 5, 3)
 }
 
+func TestOneNameAtTwoCostsIsPaidAtTheHigher(t *testing.T) {
+	s := start(t, config("", "rate_limit x 20 10m\n"+styled("x", "cost 5", "key {client_ip}", "events 20", "window 10m")))
+	s.send(get("/x")).is(200).has("RateLimit-Remaining: 15")
+}
+
 func TestRoles(t *testing.T) {
 	s := start(t, config("", limited("api", "key {header.X-User}", "events 60", "window 1m", `algorithm token_bucket {
 			burst 10
@@ -231,10 +236,12 @@ func TestRoles(t *testing.T) {
 			Student 120
 			admin 300 7
 			slow 6
+			"slow admin" 12
 			robot unlimited
 		}`)))
 	for roles, policy := range map[string]string{
 		"": "10;w=10", "guest": "10;w=10", "STUDENT": "20;w=10", "slow": "1;w=10", "guest, admin ,student": "7;w=2", "admin,robot": "",
+		"user admin": "7;w=2", `["user","student"]`: "20;w=10", "slow admin": "2;w=10",
 	} {
 		s.send(get("/api", "X-User: as "+roles, "X-Role: "+roles)).is(200).has("RateLimit-Policy: " + policy)
 	}

@@ -143,6 +143,50 @@ func TestCloudflare(t *testing.T) {
 	})
 }
 
+func TestPseudoIPv4BehindATunnel(t *testing.T) {
+	s := start(t, trusting("trusted_proxies static 127.0.0.1\nclient_ip_headers CF-Connecting-IP", "rate_limit ip 1 1m"))
+	s.sameClient([]call{
+		get("/", "CF-Connecting-IP: 240.0.0.1", "CF-Connecting-IPv6: 2001:db8::1"), get("/", "CF-Connecting-IP: 240.0.0.2", "CF-Connecting-IPv6: 2001:db8::2"),
+	}, get("/", "CF-Connecting-IP: 192.0.2.1", "CF-Connecting-IPv6: 2001:db8::1"))
+}
+
+func TestAddressThatCarriesAnIPv4OneCountsAsThat(t *testing.T) {
+	s := start(t, config("", "rate_limit ip 1 1m"))
+	for i := 1; i <= 5; i++ {
+		s.send(get("/", from(fmt.Sprint("64:ff9b::203.0.113.", i)))).is(200)
+	}
+	for _, address := range []string{
+		"203.0.113.1", "64:ff9b:1::203.0.113.1", "64:ff9b:1:cb00:71:100::", "64:ff9b:1:0:cb:71:100:0", "::ffff:0:203.0.113.1",
+		"2002:cb00:7101:7::1", "2001:0:4136:e378:8000:63bf:34ff:8efe",
+	} {
+		if s.send(get("/", from(address))).status != 429 {
+			t.Errorf("%s does not count as 203.0.113.1", address)
+		}
+	}
+}
+
+func TestLinesOfAForwardedHeaderAreOneList(t *testing.T) {
+	s := start(t, config("", oncePerHour("list", "{header.X-Forwarded-For}")))
+	for i := range 5 {
+		s.send(get("/list", from(fmt.Sprint("192.0.2.", i)), from("10.0.0.1"))).is(200)
+	}
+	s.send(get("/list", from("192.0.2.0, 10.0.0.1"))).is(429)
+	s.AwaitLog("use {client_ip}")
+}
+
+func TestPartOfATemplateCountsBesideTheClientIP(t *testing.T) {
+	s := start(t, config("", oncePerHour("part", "{header.Forwarded}+{header.X-Forwarded-For}+{remote_host}")))
+	for i := range 5 {
+		s.expect(get("/part", fmt.Sprint("Forwarded: for=192.0.2.", i)), 200, 429)
+	}
+	s.expect(get("/part"), 200, 429)
+	s.command([]string{"reset", "part", "127.0.0.1", "for=192.0.2.3", "-"}, 0, "reset 127.0.0.1 for=192.0.2.3 - in zone part")
+	s.send(get("/part", "Forwarded: for=192.0.2.3")).is(200)
+	if used := s.inspect("part", "127.0.0.1").Used; used != 1 {
+		t.Errorf("the address alone has %d used, want 1", used)
+	}
+}
+
 func TestServersOwnClientIPHeader(t *testing.T) {
 	s := start(t, trusting("trusted_proxies static 127.0.0.1\nclient_ip_headers X-Real-IP", "rate_limit ip 1 1m"))
 	s.sameClient([]call{get("/", "X-Real-IP: 192.0.2.1", from("1.1.1.1")), get("/", "X-Real-IP: 192.0.2.1", from("2.2.2.2"))},

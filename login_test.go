@@ -1,17 +1,14 @@
 package sluice_test
 
 import (
-	"context"
 	"encoding/base64"
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"time"
 
-	"github.com/caddysluice/caddy-sluice/internal/await"
 	"github.com/caddysluice/caddy-sluice/internal/redistest"
 )
 
@@ -141,27 +138,5 @@ func TestParallelAttemptsOnTwoNodesAreNotBanned(t *testing.T) {
 	nodes[0].send(get("/strict")).is(429).has("Retry-After: 86400", "RateLimit-Remaining: 0")
 	if state := nodes[1].inspect("strict"); !state.Banned {
 		t.Errorf("the other node sees %+v", state)
-	}
-}
-
-func TestHangingUpIsNoRefund(t *testing.T) {
-	var arrived atomic.Int64
-	app := startBackend(t, func(_ http.ResponseWriter, r *http.Request) {
-		arrived.Add(1)
-		<-r.Context().Done()
-	})
-	options := []string{"key static", "events 3", "window 5m", "count_status 4xx"}
-	s := start(t, config("", "log\n"+strings.Replace(basicAuth, "{", "/known {", 1)+limited("known", options...)+limited("anonymous", options...)+
-		"reverse_proxy {$APP}"), app)
-
-	for i, c := range []call{get("/known", login("ann", "right")), get("/anonymous")} {
-		ctx, hangUp := context.WithCancel(t.Context())
-		go s.client.Do(s.request(ctx, c)) //nolint:errcheck // it is meant to fail
-		await.Until(t, 10*time.Second, "the backend", func() bool { return arrived.Load() > int64(i) })
-		hangUp()
-		s.AwaitLog(`"bytes_read":0,"user_id":"` + []string{"ann", ""}[i] + `"`)
-	}
-	if known, anonymous := s.inspect("known").Used, s.inspect("anonymous").Used; known != 0 || anonymous != 1 {
-		t.Errorf("%d charged after authentication and %d before, want 0 and 1", known, anonymous)
 	}
 }

@@ -86,6 +86,31 @@ func TestInspectTakesValuesAsPeopleTypeThem(t *testing.T) {
 	s.command([]string{"status"}, 1, "has no rate limit")
 }
 
+func TestInspectAndResetSayWhatTheyDoNotKnow(t *testing.T) {
+	roles := "role {header.X-Role} {\n"
+	for i := range 3000 {
+		roles += fmt.Sprintf("plan%d 50\n", i)
+	}
+	s := start(t, config("", limited("api", "key {client_ip}", "events 2", "window 1h", roles+"}")+
+		limited("net", "key {client_ip}", "ipv4_prefix 24", "events 2", "window 1h")))
+	s.admits(get("/api", from("203.0.113.0"), "X-Role: plan7"), 5, 5)
+	s.admits(get("/net", from("203.0.113.9")), 1, 1)
+
+	s.command([]string{"inspect", "api", "203.0.113.0"}, 0, "used 5", "next request depends on the client's role, which is unknown")
+	s.command([]string{"inspect", "api", "203.0.113.0", "--json"}, 0, `"role_unknown":true`)
+	s.command([]string{"inspect", "api", "203.0.113.0", "--role", "plan7"}, 0, "next request would pass")
+	if output, code := s.Command("rate-limit", "inspect", "api", "203.0.113.0", "--role", "king"); code != 1 || len(output) > 300 {
+		t.Errorf("exit code %d, and %d bytes of error: %.400s", code, len(output), output)
+	}
+
+	s.command([]string{"reset", "api", "203.0.113.0/24"}, 1, "is a range of many keys")
+	s.command([]string{"reset", "api", "203.0.113.1"}, 0, "nothing was stored for this key")
+	s.command([]string{"reset", "net", "203.0.113.0/24"}, 0, "it had used 1 of 2")
+	if used := s.inspect("api", "203.0.113.0").Used; used != 5 {
+		t.Errorf("%d used after resets of other keys, want 5", used)
+	}
+}
+
 func TestResetOnOneNodeLetsTheClientInOnAnother(t *testing.T) {
 	redis := redistest.Start(t)
 	caddyfile := config(patientStore(redis.URL()), limited("api", "key {client_ip}", "events 2", "window 1h", "ban 1d"))

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -33,6 +34,8 @@ var (
 	shorthandPrefixes = map[string]string{
 		"body": bodyFieldPrefix, "header": headerPrefix, "cookie": cookiePrefix, "query": queryPrefix, "vars": varsPrefix, "re": capturePrefix,
 	}
+
+	shorthands = sync.OnceValue(httpcaddyfile.NewShorthandReplacer)
 
 	// Handlers and matchers fill these in as a request passes.
 	handlerPrefixes = []string{
@@ -67,7 +70,7 @@ func longForm(name string) string {
 	}
 	lower := "{" + strings.ToLower(strings.TrimSpace(name)) + "}"
 	tokens := caddyfile.Segment{{Text: lower}}
-	if httpcaddyfile.NewShorthandReplacer().ApplyToSegment(&tokens); tokens[0].Text != lower {
+	if shorthands().ApplyToSegment(&tokens); tokens[0].Text != lower {
 		return tokens[0].Text
 	}
 	return "{" + name + "}"

@@ -127,6 +127,32 @@ func TestErrorRoutesShapeARefusal(t *testing.T) {
 	}
 }
 
+func TestOurAnswersAreNeverCached(t *testing.T) {
+	const forAYear = `Cache-Control "public, max-age=31536000"`
+	limits := "rate_limit /static/* files 1 1h\n" + limited("login", "key {body.email}", "events 1", "window 1h")
+	for _, errorRoute := range []string{"", "handle_errors {\nrespond oops {err.status_code}\n}"} {
+		s := start(t, config("", "header "+forAYear+"\nheader CDN-Cache-Control max-age=60\n"+limits+errorRoute))
+		s.send(get("/static/a")).is(200).has("Cache-Control: public, max-age=31536000")
+		s.send(get("/static/a")).is(429).has("Cache-Control: no-store", "CDN-Cache-Control:")
+		s.send(postJSON("/login", "{")).is(400).has("Cache-Control: no-store")
+	}
+
+	deferred := start(t, config("", "header >"+forAYear+"\n"+limits))
+	deferred.send(get("/static/a")).is(200)
+	if got := deferred.send(get("/static/a")).is(429).header.Get("Cache-Control"); got != "no-store" {
+		t.Errorf("under a deferred header, Cache-Control starts with %q", got)
+	}
+}
+
+func TestPlaceholdersCanBeComparedWhenNoZoneApplies(t *testing.T) {
+	s := start(t, config("", styled("api", "exempt header X-Free yes", "key static", "events 3", "window 1h")+
+		"@low `{http.rate_limit.remaining} < 3 || 2 > {http.rate_limit.limit} || {http.rate_limit.retry_after} > 0`\n"+
+		"respond @low low\nrespond \"left: {http.rate_limit.remaining}.\""))
+	s.send(get("/api", "X-Free: yes")).is(200).says("left: .")
+	s.send(get("/other")).is(200).says("left: .")
+	s.send(get("/api")).is(200).says("low")
+}
+
 func TestUnrelatedErrorRouteLeavesTheMessage(t *testing.T) {
 	s := start(t, config("", limited("login", "key {body.email}", "events 1", "window 1h")+"handle_errors 404 413 {\nrespond oops {err.status_code}\n}"))
 	s.send(postJSON("/login", "{")).is(400).says("request body is not valid JSON")

@@ -3,6 +3,8 @@ package sluice_test
 import (
 	"strings"
 	"testing"
+
+	"github.com/caddysluice/caddy-sluice/internal/redistest"
 )
 
 // The configs here use only the syntax of mholt/caddy-ratelimit.
@@ -56,6 +58,16 @@ func TestSwitchingCaddyfileLimits(t *testing.T) {
 	if strings.Contains(s.Metrics(), "caddy_rate_limit_") {
 		t.Error("disable_metrics left metrics on")
 	}
+}
+
+func TestSwitchingDistributedSharesThroughRedis(t *testing.T) {
+	caddyfile := config(patientStore(redistest.Start(t).URL()),
+		styled("api", "distributed {\nread_interval 5s\n}\nsweep_interval 1m", "key static", "events 3", "window 1h"))
+	one, other := start(t, caddyfile), start(t, caddyfile)
+	one.admits(get("/api"), 2, 2)
+	other.admits(get("/api"), 2, 1)
+	one.AwaitLog("distributed has no effect")
+	one.AwaitLog("sweep_interval has no effect")
 }
 
 func TestSwitchingJSONLimits(t *testing.T) {

@@ -38,6 +38,7 @@ var mainCalled bool
 //	func TestMain(m *testing.M) { caddytest.Main(m, caddycmd.Main) }
 func Main(m *testing.M, caddyMain func()) {
 	if os.Getenv(marker) != "" {
+		go enforceMemoryCap()
 		caddyMain()
 		os.Exit(0)
 	}

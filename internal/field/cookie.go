@@ -62,7 +62,7 @@ func (s *search) addCookie(value string) error {
 		return errCookie
 	}
 	decoded, plain := unescape(unquote(value), '+')
-	if !plain {
+	if !plain || !isASCII(value) && decoded != unquote(value) {
 		return errEscape
 	}
 	// Base64 has plus signs, which Rack turns into spaces, and a database then drops at the ends.

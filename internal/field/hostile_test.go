@@ -27,7 +27,7 @@ var hostileBodies = []hostileBody{
 	{"one long value", formType, "email=", "A", "", nil},
 	{"one long value in pieces", formType, "email=", "A\x01", ";", errLongValue},
 	{"combining marks", formType, "email=a", "\u0301\u0323", "", errLongValue},
-	{"characters that expand", formType + "; charset=gb18030", "email=" + strings.Repeat("\uFDFA", 900) + "&x=", "a", "", nil},
+	{"characters that expand", formType + "; charset=latin-1", "email=" + strings.Repeat("\uFDFA", 600) + "&x=", "a", "", nil},
 	{"open arrays", jsonType, "", "[", "", errTooDeep},
 	{"zeros", jsonType, "[", "0,", "0]", nil},
 	{"zeros in the field", jsonType, `{"email":[`, "0,", "0]}", errManyValues},

@@ -1,6 +1,7 @@
 package field
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -135,15 +136,20 @@ func isBlank(r rune) bool { return unicode.IsSpace(r) || fold.IsInvisible(r) }
 
 // mayBeNamedIn reports whether a lenient parser could find the field in text.
 func (f *Field) mayBeNamedIn(text string) bool {
-	return !f.ascii || strings.Contains(text, `\u`) || strings.Contains(lowerASCII(text), strings.ToLower(f.segments[0]))
+	// Ruby drops a backslash that starts no escape.
+	return !f.ascii || strings.Contains(text, `\u`) || strings.Contains(lowerASCII(text, '\\'), strings.ToLower(f.segments[0]))
 }
 
 // lowerASCII is much quicker than strings.ToLower on text that is not ASCII.
-func lowerASCII(text string) string {
-	lower := []byte(text)
-	for i, b := range lower {
+// It leaves out any bytes that are given.
+func lowerASCII(text string, without ...byte) string {
+	lower := make([]byte, 0, len(text))
+	for _, b := range []byte(text) {
 		if 'A' <= b && b <= 'Z' {
-			lower[i] = b + 'a' - 'A'
+			b += 'a' - 'A'
+		}
+		if !slices.Contains(without, b) {
+			lower = append(lower, b)
 		}
 	}
 	return string(lower)

@@ -128,6 +128,7 @@ var refusals = []struct {
 	{"joined types", textType + ", " + formType, "email=a", errContentType},
 	{"half a surrogate pair", jsonType, `{"email":"\ud800xa"}`, errBrokenJSON},
 	{"key cut at NUL", jsonType, `{"email\u0000x":"a"}`, errName},
+	{"undeclared with a stray backslash", textType, `{"e\mail":"a"}`, errBrokenJSON},
 	{"comment first", textType, `/**/{"email":"a"}`, errBrokenJSON},
 	{"Shift JIS", jsonType + "; charset=shift_jis", "{\"x\":\"\x95\\\",\"email\":\"a\"}", errCharset},
 

@@ -24,6 +24,8 @@ type TLSServer struct {
 	CAFile string
 	// CertFile and KeyFile are the client's.
 	CertFile, KeyFile string
+	// LocalhostCertFile and LocalhostKeyFile are the server's.
+	LocalhostCertFile, LocalhostKeyFile string
 }
 
 // StartTLS returns a running server with a CA of its own.
@@ -60,7 +62,10 @@ func StartTLS(t testing.TB) *TLSServer {
 		"--tls-auth-clients", "yes",
 	}
 	s.Start()
-	return &TLSServer{Server: s, CAFile: ca.certFile, CertFile: client.certFile, KeyFile: client.keyFile}
+	return &TLSServer{
+		Server: s, CAFile: ca.certFile, CertFile: client.certFile, KeyFile: client.keyFile,
+		LocalhostCertFile: server.certFile, LocalhostKeyFile: server.keyFile,
+	}
 }
 
 type identity struct {

@@ -24,7 +24,7 @@ func (c Chain) At(index int) Place {
 		}
 	}
 	for _, earlier := range c[:index] {
-		if !earlier.Responds {
+		if !earlier.Responds || isOtherSite(earlier.Routes, p.routes) {
 			continue
 		}
 		ways := slices.DeleteFunc(only(earlier.Routes, p.routes), func(r *Route) bool { return len(r.When)+len(r.Rivals) == 0 })

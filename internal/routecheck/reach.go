@@ -25,15 +25,15 @@ const (
 // Reach looks at the steps before the place.
 func (p Place) Reach() Reach {
 	var before []Step
+	own := p.chain[p.index].Routes
 	for _, s := range p.chain[:p.index] {
-		if (s.Responds || s.Backend != "") && !rivals(s.Routes, p.routes) && !apart(s.Routes, p.routes) {
+		if (s.Responds || s.Backend != "") && !isOtherSite(s.Routes, own) && !rivals(s.Routes, own) && !apart(s.Routes, p.routes) {
 			before = append(before, s)
 		}
 	}
 	if len(before) == 0 {
 		return Reached
 	}
-	own := p.chain[p.index].Routes
 	answering := slices.DeleteFunc(slices.Clone(before), func(s Step) bool { return !s.Responds })
 	given := p.routes
 	// After a rewrite that they share, the zone's matchers may still fit the path that was asked for.
@@ -61,7 +61,7 @@ func (p Place) Reach() Reach {
 }
 
 func isOtherSite(routes, own []*Route) bool {
-	return slices.ContainsFunc(only(routes, own), func(r *Route) bool { return r.Terminal })
+	return slices.ContainsFunc(routes, func(r *Route) bool { return r.Terminal && !slices.Contains(own, r) })
 }
 
 // answered reports whether every request that enters the given routes meets one of

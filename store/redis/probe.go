@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -45,6 +46,9 @@ func (l *lane) probe() {
 	case err != nil && strings.Contains(err.Error(), "Error compiling script"):
 		l.breaker.open(errOldServer)
 	case err != nil && !redirected:
+		if errors.Is(err, io.EOF) {
+			err = fmt.Errorf("%w: the server hangs up; it may want rediss://, or be a proxy that passes no scripts", err)
+		}
 		l.breaker.open(err)
 		l.hangUp()
 	case took > l.target.Timeout:
