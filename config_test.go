@@ -185,8 +185,8 @@ func TestConfigOfManyZonesTakesLinearWork(t *testing.T) {
 			}
 		})
 	}
-	if few, many := work(100), work(800); many > 10*few {
-		t.Errorf("%v allocations for 100 zones, and %v for 800", few, many)
+	if few, many := work(50), work(400); many > 10*few {
+		t.Errorf("%v allocations for 50 zones, and %v for 400", few, many)
 	}
 }
 

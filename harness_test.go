@@ -260,7 +260,7 @@ func (s *site) open(path string, headers ...string) wire {
 	}
 	s.t.Cleanup(func() { _ = conn.Close() })
 	w := wire{conn, s.t}
-	w.write("POST " + path + " HTTP/1.1\r\nHost: test\r\n" + strings.Join(headers, "\r\n") + "\r\n\r\n")
+	w.write("POST " + path + " HTTP/1.1\r\nHost: 127.0.0.1\r\n" + strings.Join(headers, "\r\n") + "\r\n\r\n")
 	return w
 }
 

@@ -60,6 +60,9 @@ func TestShardedServerIsExactWithoutBeingNamedOne(t *testing.T) {
 			}
 			for _, s := range nodes {
 				s.command([]string{"status", "--json"}, 0, `"type":"redis","up":true,"sharded":true`)
+				if lacksRules := strings.Contains(name, "without the right"); strings.Contains(s.Logs(), "add +cluster|slots +asking") != lacksRules {
+					t.Errorf("the log names the Cluster's rules: %v", !lacksRules)
+				}
 				if faultLogsOutages(s, 0, ""); s.metric("store_errors_total") != 0 {
 					t.Error("a request fell back")
 				}

@@ -107,6 +107,23 @@ func TestKeyNamesNeverChange(t *testing.T) {
 	}
 }
 
+func TestKeysOfPlainValuesKeepTheirNames(t *testing.T) {
+	server, zones := redistest.Start(t), ""
+	for name, key := range map[string]string{
+		"body": "{body.email} {client_ip}", "query": "{query.api_key}", "cookie": "{cookie.session}", "basic": "{header.Authorization}",
+		"path": "{path} {header.X-Forwarded-For}", "absent": "{body.none} {header.X-None}",
+	} {
+		zones += fmt.Sprintf("zone %s {\nkey %q\nevents 5\nwindow 1h\n}\n", name, key)
+	}
+	s := start(t, "{\nrate_limit {\n"+faultStore(server.URL())+"\n}\n}\n{$SITE} {\nrate_limit {\n"+zones+"}\n}")
+	s.expect(postForm("/A/b/?api_key=K%2B1", "email=+Ann%40Example.com", `Cookie: session="a%2Bb=="`, login("Ann", "pw"), from("1.1.1.1, 2.2.2.2")), http.StatusOK)
+	want := strings.Fields(`rl:v1:8WxJVOlpcSxRs5LtF7AZPA rl:v1:HWd7uUnOtj-F8yw6LogoLw rl:v1:W1MGgok2kJkZ4v-hNIbL3w
+		rl:v1:mLK6Dz7F501FtncP50YM0w rl:v1:rbbmVuOnJ3iNK1k8ylX76A rl:v1:xOEjsz7oI2ywrqbzi53jdQ`)
+	if got := slices.Sorted(slices.Values(faultKeys(t, server))); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q: an upgrade would forget these counts", got, want)
+	}
+}
+
 // faultDocumentedACL returns the commands in docs/redis.md that set up user.
 func faultDocumentedACL(t *testing.T, user string) (commands [][]string) {
 	t.Helper()

@@ -184,7 +184,7 @@ func TestLayeredLeakyBucketsBothKeepTheirSpacing(t *testing.T) {
 
 func TestHoldIsNotTheClientsSlowness(t *testing.T) {
 	t.Parallel() // it mostly waits
-	s := start(t, trusting("protocols h1 h2 h2c\ntimeouts {\nread_body 1s\nwrite 1800ms\n}",
+	s := start(t, trusting("protocols h1 h2 h2c\ntimeouts {\nread_body 1s\nwrite 1500ms\n}",
 		limited("held", "key {query.id}", "events 1", "window 1h", "delay 2s")+"reverse_proxy {$APP}"),
 		startBackend(t, func(w http.ResponseWriter, r *http.Request) {
 			size, _ := io.Copy(io.Discard, r.Body)

@@ -73,6 +73,23 @@ local function total_of(page, i)
   return unpack('>I4', page) + unpack('>I4', page, i * ENTRY_SIZE + 5)
 end
 
+-- Writing all pages again starts with a DEL, after which a Cluster that is moving
+-- the slot refuses the key. Until the move is over, the log is one long page. Only
+-- during a move is a missing key of the same slot an error.
+function log.before_save(g)
+  if newest(g) <= g.first or g.first < g.from or not redis.pcall('MGET', g.key .. '{' .. g.key .. '}').err then
+    return
+  end
+  local parts = { pack(PAGE, 0, total_of(page_at(g, g.first), 0) % WRAP) }
+  for p = g.first, newest(g) do
+    local page = page_at(g, p)
+    for i = 1, length(page) do
+      parts[#parts + 1] = pack(ENTRY, time_of(page, i), total_of(page, i) % WRAP)
+    end
+  end
+  g.first, g.from, g.tail = 0, 0, { table.concat(parts) }
+end
+
 -- Finds the first entry, from entry i of page p on, that passes test. The
 -- newest entry must pass. Strides double, since the answer is usually near.
 local function find(g, p, i, test, x, y)

@@ -2,13 +2,21 @@ package redistest
 
 import "context"
 
+// AnnounceMove marks a slot as moving, and leaves its keys where they are. It
+// returns the slot's owner.
+func (c *Cluster) AnnounceMove(slot int, to *Server) (from *Server) {
+	c.t.Helper()
+	from = c.ownerSeenBy(to, slot)
+	c.setSlot(to, slot, "IMPORTING", from)
+	c.setSlot(from, slot, "MIGRATING", to)
+	return from
+}
+
 // BeginMove moves a slot's keys to another primary but not yet the slot itself,
 // so that its owner answers ASK.
 func (c *Cluster) BeginMove(slot int, to *Server) {
 	c.t.Helper()
-	from := c.ownerSeenBy(to, slot)
-	c.setSlot(to, slot, "IMPORTING", from)
-	c.setSlot(from, slot, "MIGRATING", to)
+	from := c.AnnounceMove(slot, to)
 
 	const keysPerLook = 100
 	ctx := context.Background()

@@ -48,9 +48,7 @@ func (p Place) Reach() Reach {
 	}
 
 	// A block is a route with routes inside it, beside the one that holds the place.
-	inBlock := func(s Step) bool {
-		return s.Backend != "" && len(only(s.Routes, own)) > 1 && !isOtherSite(s.Routes, own)
-	}
+	inBlock := func(s Step) bool { return s.Backend != "" && len(only(s.Routes, own)) > 1 }
 	switch {
 	case !slices.ContainsFunc(before, inBlock):
 		return Reached

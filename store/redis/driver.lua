@@ -149,6 +149,9 @@ end
 for i = 1, #KEYS do
   local a = accounts[i]
   if a and a.expires then
+    if a.algorithm.may_be_list then
+      a.algorithm.before_save(a)
+    end
     local value = encode_account(a)
     if a.algorithm.may_be_list and a.algorithm.save_list(a, value) then
       redis.call('PEXPIREAT', a.key, expiry(a.expires))

@@ -1,6 +1,7 @@
 -- Says what keeps this server from holding limits. The first answer names the
 -- commands of the main script that this user may not run, as ACL rules. The second
--- is the eviction policy, if the user may ask for it.
+-- is the eviction policy, if the user may ask for it. The third names the rules that a
+-- Cluster would need.
 
 local key, denied = KEYS[1], {}
 -- The arguments only have to be of the right number.
@@ -44,4 +45,4 @@ if allowed('info', 'memory') then
   policy = answered and type(info) == 'string' and string.match(info, 'maxmemory_policy:([%w-]+)') or ''
 end
 
-return { table.concat(denied, ' '), policy }
+return { table.concat(denied, ' '), policy, allowed('asking') and allowed('cluster', 'slots') and '' or '+cluster|slots +asking' }

@@ -135,22 +135,26 @@ func (l *lane) checkServer(key store.Key) error {
 	switch {
 	case err != nil:
 		return err
-	case len(answers) != 2:
+	case len(answers) != 3:
 		return errBadReply
 	case answers[0] != "":
 		return fmt.Errorf("the ACL user lacks permissions, or the commands are disabled: add %s", answers[0])
 	}
-	l.notePolicy(answers[1])
+	l.noteWarnings(answers[1], answers[2])
 	return nil
 }
 
-func (l *lane) notePolicy(policy string) {
-	var warning string
+func (l *lane) noteWarnings(policy, clusterRules string) {
+	var warnings []string
 	if policy != "" && policy != "noeviction" {
-		warning = "maxmemory-policy is " + policy + ", so a full Redis silently forgets limits: set it to noeviction"
+		warnings = append(warnings, "maxmemory-policy is "+policy+", so a full Redis silently forgets limits: set it to noeviction")
 	}
+	if clusterRules != "" && l.target.sharded.Load() {
+		warnings = append(warnings, "the ACL user cannot follow a Cluster's slots as they move: add "+clusterRules)
+	}
+	warning := strings.Join(warnings, "; ")
 	if before := l.warning.Swap(&warning); warning != "" && (before == nil || *before != warning) {
-		l.target.Log().Warn("Redis may evict keys", zap.String("address", l.address), zap.String("warning", warning))
+		l.target.Log().Warn("Redis may lose counts", zap.String("address", l.address), zap.String("warning", warning))
 	}
 }
 

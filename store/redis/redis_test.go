@@ -69,6 +69,29 @@ func TestContractOnCluster(t *testing.T) {
 	}
 }
 
+func TestLogOutgrowsItsPageWhileItsSlotMoves(t *testing.T) {
+	cluster, clock := redistest.StartCluster(t, false), new(storetest.Clock)
+	s, limit := open(t, Config{URL: cluster.Primaries[0].URL(), Cluster: true, Clock: clock.Now}), storetest.Limit(algorithms.SlidingLog, 150, time.Hour)
+	slot, to := cluster.Slot(nameOf("key")), cluster.Primaries[(cluster.Shard(nameOf("key"))+1)%3]
+	for used := int64(1); used <= 150; used++ {
+		switch used {
+		case 20:
+			cluster.AnnounceMove(slot, to)
+		case 80:
+			cluster.BeginMove(slot, to)
+		case 120:
+			cluster.FinishMove(slot, to)
+		}
+		clock.Move(1)
+		if got := take(t, s, "key", limit, 1).Used; got != used {
+			t.Fatalf("%d used, want %d", got, used)
+		}
+	}
+	if result := take(t, s, "key", limit, 50); result.Wait != limit.Window-100 {
+		t.Errorf("the entries lost their times: %+v", result)
+	}
+}
+
 func TestServerClockSetsTheTTL(t *testing.T) {
 	server := redistest.Start(t)
 	s := open(t, Config{URL: server.URL()})
