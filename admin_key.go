@@ -34,6 +34,9 @@ type keyReport struct {
 	RetryAfter int64  `json:"retry_after"`
 	Banned     bool   `json:"banned"`
 	BanEnds    int64  `json:"ban_ends,omitempty"`
+	// Hold is how long a request that passes would wait first.
+	Hold   int64 `json:"hold,omitempty"`
+	DryRun bool  `json:"dry_run,omitempty"`
 	// RoleUnknown is set if the zone has roles and the query names none. The limit,
 	// and what follows from it, is then that of a client without a role.
 	RoleUnknown bool `json:"role_unknown,omitempty"`
@@ -70,13 +73,15 @@ func (a *App) reportOn(c candidates) keyReport {
 	check, result := c.checks[busiest], results[busiest]
 	report := keyReport{
 		Zone: check.Zone, Key: c.texts[busiest], Limit: check.Limit.Quota(), Used: result.Used, Reset: result.Reset.Seconds(),
-		Banned: result.Ban > 0, BanEnds: result.Ban.Seconds(), Store: a.storeName(check.Local), RoleUnknown: c.roleUnknown,
+		Banned: result.Ban > 0, BanEnds: result.Ban.Seconds(), Store: a.storeName(check.Local), RoleUnknown: c.roleUnknown, DryRun: check.Dry,
 	}
 	if !report.Banned {
 		report.Remaining = check.Limit.Remaining(result.Used)
 	}
 	if result.Verdict != algorithms.Allowed {
 		report.RetryAfter = result.RetryAfter().Seconds()
+	} else {
+		report.Hold = max(result.Wait, check.Limit.Delay(result.Used+1)).Seconds()
 	}
 	if result.Local && report.Store != memoryStore {
 		report.Store = "fallback"
@@ -121,17 +126,17 @@ func (a *App) candidatesFor(query keyQuery) (c candidates, err error) {
 	for _, zone := range uses {
 		for _, template := range zone.templates {
 			forms = append(forms, template.text)
-			values, fits, err := zone.typedValues(template, query.Values)
+			id, err := zone.typedIdentity(template, query.Values)
 			if err != nil {
 				return c, err
 			}
-			if !fits {
-				continue
+			for n := range id.keys {
+				values := id.combination(n, nil)
+				c.texts = append(c.texts, zone.describe(template, values))
+				c.checks = append(c.checks, store.Check{
+					Zone: zone.name, Key: template.key(values), Limit: &t.Limit, Claim: algorithms.Claim{Cost: 1}, Local: rules.local, Dry: rules.dry,
+				})
 			}
-			c.texts = append(c.texts, zone.describe(template, values))
-			c.checks = append(c.checks, store.Check{
-				Zone: zone.name, Key: template.key(values), Limit: &t.Limit, Claim: algorithms.Claim{Cost: 1}, Local: rules.local,
-			})
 		}
 	}
 	if len(c.checks) == 0 {
@@ -163,40 +168,54 @@ func shortList(names []string, separator string) string {
 	return cmp.Or(strings.Join(names, separator), "none")
 }
 
-// typedValues cleans what a person typed as a request's values would be cleaned.
-func (z *Zone) typedValues(t *template, typed []string) (values []value, fits bool, err error) {
+// typedIdentity cleans what a person typed as a request's values would be cleaned.
+// It has no keys if the values do not fit the template.
+func (z *Zone) typedIdentity(t *template, typed []string) (identity, error) {
+	id := identity{template: t, keys: 1}
 	switch {
-	case len(t.placeholders) == 0:
-		return nil, len(typed) == 0 || strings.Join(typed, " ") == t.text, nil
+	case len(t.placeholders) == 0 && strings.Join(typed, " ") == t.text:
+		return id, nil
 	case len(t.placeholders) > 1 && len(typed) == 1:
 		typed = strings.Fields(typed[0])
 	}
 	if len(typed) != len(t.placeholders) {
-		return nil, false, nil
+		return identity{}, nil
 	}
 	for i, p := range t.placeholders {
-		text := strings.TrimSpace(typed[i])
-		v := z.valueOf(p.typed(text))
-		network, notNetwork := netip.ParsePrefix(text)
-		switch {
-		case t.partial && text == absentText:
-			v = absent
-		case notNetwork == nil && !strings.Contains(p.name, "/"):
-			// Logs show an address as a prefix, or with its port.
-			if bits := z.prefixBits(network.Addr()); network.Bits() < bits {
-				return nil, false, apiError(http.StatusBadRequest,
-					"%s is a range of many keys, since the zone counts each /%d by itself: give one address", text, bits)
-			}
-			v = z.mask(network.Addr())
-		case p.isAddress && parseHop(text).IsValid():
-			v = z.mask(parseHop(text))
-		case p.isAddress && text != noAddress:
-			return nil, false, nil
+		values, err := z.typedValues(p, strings.TrimSpace(typed[i]), t.partial)
+		if err != nil {
+			return identity{}, err
 		}
-		if v == (value{}) {
-			return nil, false, nil
+		first := len(id.values)
+		for _, v := range values {
+			_ = id.add(first, p.mostValues, v) // a request could have no more
 		}
-		values = append(values, v)
+		id.counts = append(id.counts, len(id.values)-first)
+		if id.keys *= id.counts[i]; id.keys > maxKeysPerZone*maxKeysPerZone {
+			return identity{}, nil
+		}
 	}
-	return values, true, nil
+	return id, nil
+}
+
+func (z *Zone) typedValues(p *placeholder, text string, mayBeAbsent bool) (values []value, err error) {
+	// Logs show an address as a prefix, or with its port.
+	network, notNetwork := netip.ParsePrefix(text)
+	switch {
+	case mayBeAbsent && text == absentText:
+		return []value{absent}, nil
+	case notNetwork == nil && !strings.Contains(p.name, "/"):
+		if bits := z.prefixBits(network.Addr()); network.Bits() < bits {
+			return nil, apiError(http.StatusBadRequest, "%s is a range of many keys, since the zone counts each /%d by itself: give one address", text, bits)
+		}
+		return []value{z.mask(network.Addr())}, nil
+	case p.isAddress && parseHop(text).IsValid():
+		return []value{z.mask(parseHop(text))}, nil
+	case p.isAddress && text != noAddress:
+		return nil, nil
+	}
+	for _, reading := range p.typed(text) {
+		values = append(values, z.valueOf(p.clean(reading)))
+	}
+	return values, nil
 }

@@ -3,6 +3,7 @@ package sluice
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,29 +20,33 @@ const moveAfterAuth = "put the zone in " + afterAuthDirective +
 // reads nothing before it can be trusted.
 type auditor struct {
 	*routeTree
-	limiter  placedLimiter
-	zone     *Zone
-	place    routecheck.Place
-	warnings *warnings
+	limiter placedLimiter
+	zone    *Zone
+	// around is the place of the handler, and place that of the zone.
+	around, place routecheck.Place
+	warnings      *warnings
 }
 
 // audit fails on what must be a mistake, and warns of what may be one.
 func (t *routeTree) audit(w *warnings) error {
+	possible := map[string]bool{}
 	for _, limiter := range t.limiters {
 		if limiter.compile() != nil {
 			continue // its own Provision will say why
 		}
 		place := limiter.chain.At(limiter.index)
-		evadable := place.PathHasWayRound()
 		for _, zone := range limiter.zones {
-			a := auditor{routeTree: t, limiter: limiter, zone: zone, place: zone.placeIn(limiter.Handler, place), warnings: w}
-			if evadable {
-				a.warn("the path matcher of a route around the limit sees only the cleaned and rewritten path, so another spelling can reach the backend unlimited",
-					`give the matcher to rate_limit itself ("match" in its JSON), and take rate_limit out of that route`)
-			}
+			a := auditor{routeTree: t, limiter: limiter, zone: zone, around: place, place: zone.placeIn(limiter.Handler, place), warnings: w}
 			if err := a.checkZone(); err != nil {
 				return within(strings.TrimSuffix(zone.label()+" on "+place.Host(), " on "), err)
 			}
+			possible[zone.name] = possible[zone.name] || !a.isImpossible()
+		}
+	}
+	// A snippet may well be imported where some of its zones have nothing to do.
+	for _, name := range slices.Sorted(maps.Keys(possible)) {
+		if !possible[name] {
+			w.once(name, "no request can meet both the zone's matchers and those around it", "widen one of them; inside handle, paths are still whole")
 		}
 	}
 	return nil
@@ -65,28 +70,6 @@ func (a auditor) checkZone() error {
 	return a.zone.costs.checkFit(a.zone.rules, a.place)
 }
 
-// checkReach looks for requests that are answered before they get to the zone.
-func (a auditor) checkReach() error {
-	const moveUp = `remove any "order" line for rate_limit, or put the limit inside that handle or route, before what answers`
-	switch a.place.Reach() {
-	case routecheck.Never:
-		return errors.New("the limit never runs, since an earlier handler answers its requests: " + moveUp)
-	case routecheck.NotAlways:
-		a.warn("the limit does not run for the requests that an earlier handle or route sends to a backend", moveUp)
-	case routecheck.Redirected:
-		a.warn("the limit never runs, since its requests are redirected first", "remove it, or put it in a route block before the redirect")
-	}
-
-	refusesLogin := func(r *routecheck.Route) bool {
-		return r.When.Mentions("401") || a.hasAuthentication && r.When.Mentions("= 400")
-	}
-	if a.limiter.inErrorRoute && slices.ContainsFunc((*a.limiter.chain)[a.limiter.index].Routes, refusesLogin) {
-		a.warn("a limit in the error route for 401 runs only after a password has failed, so guessing goes on and the right one still passes",
-			`move the limit out of handle_errors, and give its zone "count_status 401"`)
-	}
-	return nil
-}
-
 func (a auditor) checkKeys() error {
 	for i, t := range a.zone.templates {
 		if t.partial {
@@ -95,6 +78,9 @@ func (a auditor) checkKeys() error {
 		if i < len(a.zone.FallbackKeys) && t.alwaysHasValue() {
 			a.warn("the key "+t.text+" always has a value, so the templates after it are never used",
 				"to combine placeholders in one key, put them in one pair of quotes")
+		}
+		if long := longForm(t.text); len(t.placeholders) == 0 && (strings.Contains(long, "client_ip") || strings.Contains(long, ".remote.")) {
+			a.warn("the key "+t.text+" is plain text, so all clients share one count", "write {client_ip}, with its braces")
 		}
 		for _, p := range t.placeholders {
 			if err := a.checkSupplied(p.name); err != nil {
@@ -121,7 +107,12 @@ func (a auditor) checkMatchers() error {
 	if all.Mentions("{body.") || all.Mentions(bodyFieldPrefix) {
 		return errors.New("a body field can only be a key, and has no value in a matcher: match on the path or a header")
 	}
-	for _, header := range matchers.Headers() {
+	for _, pattern := range all.Paths() {
+		if _, query, _ := strings.Cut(pattern, "?"); !strings.ContainsAny(pattern[:min(1, len(pattern))], "/*{[") || strings.Contains(query, "=") {
+			a.warn(fmt.Sprintf("the path %q matches no request", pattern), "start it with / or *, and give a query to the query matcher")
+		}
+	}
+	for _, header := range all.Headers() {
 		a.checkHeader(http.CanonicalHeaderKey(header))
 	}
 	routes := (*a.limiter.chain)[a.limiter.index].Routes

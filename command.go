@@ -135,8 +135,14 @@ func printKey(w io.Writer, report keyReport) {
 	if report.RetryAfter > 0 {
 		next = "is refused for " + spanText(float64(report.RetryAfter))
 	}
+	if report.Hold > 0 {
+		next = "would pass after a wait of " + spanText(float64(report.Hold))
+	}
 	if report.RoleUnknown && !report.Banned {
 		next = "depends on the client's role, which is unknown: give --role. The figures above are for a client without one"
+	}
+	if report.DryRun {
+		next = "would pass, since the zone is a dry run; if enforced, it " + next
 	}
 	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%d\nused\t%d\nremaining\t%d\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
 		report.Zone, report.Key, report.Limit, report.Used, report.Remaining, spanText(float64(report.Reset)), banned, next, report.Store)

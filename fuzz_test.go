@@ -16,7 +16,7 @@ import (
 func keysOf(t *testing.T, z *Zone, a, b string) (texts []string, id identity) {
 	r := httptest.NewRequest(http.MethodGet, "/?"+url.Values{"a": {a}, "b": {b}}.Encode(), nil)
 	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), nil, new(caddyhttp.Server))
-	q := newRequest(r, &serverInfo{Server: new(caddyhttp.Server)})
+	q := newRequest(r, &serverInfo{Server: new(caddyhttp.Server)}, nil)
 	if err := z.identify(&q, &id); err != nil || id.keys != 1 {
 		t.Fatalf("%d keys, %v", id.keys, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
@@ -64,6 +65,7 @@ type Handler struct {
 	events        *caddyevents.App
 	ctx           caddy.Context
 	log           *zap.Logger
+	prefixes      func() []string // those that may have been stripped from the path
 	readsAddress  bool
 	holders       int // the zones that can make an admitted request wait
 }
@@ -95,6 +97,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return err
 	}
 	h.readsAddress = h.mayReadAddress()
+	h.prefixes = sync.OnceValue(func() []string { return h.server.prefixesBefore(h) })
 
 	h.MatchRaw = reading.Widen(h.MatchRaw)
 	if h.match, err = loadMatchers(ctx, h, "MatchRaw"); err != nil {
@@ -164,7 +167,7 @@ func (h *Handler) compile() error {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	q, trail := newRequest(r, h.server), trailOf(r)
+	q, trail := newRequest(r, h.server, h.prefixes), trailOf(r)
 	applies, err := h.appliesTo(w, &q)
 	if !applies && err == nil {
 		return next.ServeHTTP(w, r)

@@ -84,6 +84,15 @@ func (s *site) Reload(caddyfile string) {
 	s.client.CloseIdleConnections()
 }
 
+// overHTTP2 is another client of a site that speaks h2c.
+func (s *site) overHTTP2() *site {
+	protocols := new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	other := &site{Node: s.Node, t: s.t, client: &http.Client{Transport: &http.Transport{Protocols: protocols}}}
+	s.t.Cleanup(other.client.CloseIdleConnections)
+	return other
+}
+
 // A call is a request. Its target is a path, perhaps after a method.
 type call struct {
 	target  string

@@ -153,11 +153,11 @@ func (id *identity) fill(t *template, q *request, z *Zone) (applies bool, err er
 }
 
 // add notes a value of the placeholder whose values start at first.
-func (id *identity) add(first int, v value) error {
+func (id *identity) add(first, most int, v value) error {
 	if v == (value{}) || slices.Contains(id.values[first:], v) {
 		return nil
 	}
-	if len(id.values)-first == field.MaxValues {
+	if len(id.values)-first == most {
 		return field.ErrTooManyValues
 	}
 	id.values = append(id.values, v)

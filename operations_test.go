@@ -111,6 +111,27 @@ func TestInspectAndResetSayWhatTheyDoNotKnow(t *testing.T) {
 	}
 }
 
+func TestResetClearsEveryKeyThatAValueCharges(t *testing.T) {
+	s := start(t, config("", oncePerHour("body", "{body.email}")+oncePerHour("cookie", "{cookie.id}")+oncePerHour("path", "{path}")+
+		oncePerHour("uri", "{uri}")+oncePerHour("query", "{query.id}")))
+	for typed, c := range map[[2]string]call{
+		{"body", "strauß"}: postJSON("/body", `{"email":"strauß"}`), {"cookie", "abc+"}: get("/cookie", "Cookie: id=abc+"),
+		{"path", "/path/a%2Fb%5Cc%20;v=1"}: get("/path/a%2Fb%5Cc%20;v=1"), {"uri", "/uri?b=1&a=2"}: get("/uri?b=1&a=2"), {"query", "a+b"}: get("/query?id=a+b"),
+	} {
+		s.expect(c, 200, 429)
+		s.command([]string{"reset", typed[0], typed[1]}, 0, "it had used 1 of 1")
+		s.expect(c, 200)
+	}
+}
+
+func TestInspectNamesDryRunsAndHolds(t *testing.T) {
+	s := start(t, config("", oncePerHour("trial", "static", "ban 1h", "dry_run")+oncePerHour("delayed", "static", "delay 5m")))
+	s.admits(get("/trial"), 2, 2)
+	s.admits(get("/delayed"), 1, 1)
+	s.command([]string{"inspect", "trial"}, 0, "would pass, since the zone is a dry run; if enforced, it is refused")
+	s.command([]string{"inspect", "delayed"}, 0, "would pass after a wait of 5m")
+}
+
 func TestResetOnOneNodeLetsTheClientInOnAnother(t *testing.T) {
 	redis := redistest.Start(t)
 	caddyfile := config(patientStore(redis.URL()), limited("api", "key {client_ip}", "events 2", "window 1h", "ban 1d"))

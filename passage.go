@@ -80,8 +80,16 @@ func (p *passage) record(decision limiter.Decision) {
 // serve passes an admitted request on. One whose charge depends on its status
 // goes on without its client, until that is known.
 func (p *passage) serve(next caddyhttp.Handler) error {
-	if p.decision.AwaitsStatus() {
-		p.grace = hangup.Begin(p.Request, process().room.Closed())
+	if key, awaits := p.decision.AwaitsStatus(); awaits {
+		room, address := process().room, p.Address()
+		p.grace = hangup.Begin(p.Request, func() func() { return room.Enter(key, address) }, room.Closed())
+		p.trail.outlivesClient = true
+	}
+	// It is we who keep such a request going, so its client does not pay for that.
+	for at := p; p.trail.outlivesClient && at != nil; at = at.previous {
+		if at.decided && !at.closed {
+			at.decision.FreeSlotsAfter(p.trail.client)
+		}
 	}
 	return next.ServeHTTP(p, p.Request)
 }
@@ -162,10 +170,12 @@ func (p *passage) commit(status int) {
 // settle keeps the charges that the status calls for. A request whose client left
 // while it was held has tried nothing. One that got no answer without its client
 // is taken for a success: its work may have been done, and nobody learnt of a failure.
+// One whose answer could not be waited for stays charged.
 func (p *passage) settle(status int) {
 	neverSent := p.trail.latest != nil && p.trail.latest.decision.Abandoned
+	notWaitedFor := false
 	if p.trail.client.Err() != nil && (status == statusHungUp || status == http.StatusBadGateway) {
-		status = http.StatusOK
+		status, notWaitedFor = http.StatusOK, p.grace != nil && p.grace.Denied()
 	}
-	p.decision.Settle(func(i int) bool { return !neverSent && p.claims[i].zone.counts(status) })
+	p.decision.Settle(func(i int) bool { return !neverSent && (notWaitedFor || p.claims[i].zone.counts(status)) })
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddysluice/caddy-sluice/internal/field"
-	"github.com/caddysluice/caddy-sluice/internal/fold"
 	"github.com/caddysluice/caddy-sluice/internal/reading"
 	"github.com/caddysluice/caddy-sluice/internal/spelling"
 )
@@ -34,8 +33,12 @@ type placeholder struct {
 	name string
 	// read returns each value that the request gives. It is nil for the client IP.
 	read func(q *request) ([]string, error)
-	// clean finishes what read returns, and typed does both for what an operator types.
-	clean, typed func(string) string
+	// clean finishes what read returns.
+	clean func(string) string
+	// typed is read for what an operator types: as it was sent, or as a log shows it.
+	typed func(string) []string
+	// mostValues caps what read may return.
+	mostValues int
 
 	neverEmpty, isAddress, readsBody, folds bool
 }
@@ -44,7 +47,8 @@ func newPlaceholder(name string) (*placeholder, error) {
 	if err := checkPlaceholder(name); err != nil {
 		return nil, err
 	}
-	p := &placeholder{name: name, clean: strings.TrimSpace}
+	p := &placeholder{name: name, clean: strings.TrimSpace, mostValues: field.MaxValues}
+	p.typed = func(text string) []string { return []string{text} }
 	p.read = func(q *request) ([]string, error) { return q.one(q.lookUp(name)) }
 
 	if name == clientIPPlaceholder {
@@ -55,7 +59,7 @@ func newPlaceholder(name string) (*placeholder, error) {
 			return nil, err
 		}
 		p.read = func(q *request) ([]string, error) { return q.bodyField(path, f) }
-		p.typed, p.readsBody, p.folds = fold.Account, true, true
+		p.typed, p.readsBody, p.folds = field.TypedAccount, true, true
 	} else if header, ok := strings.CutPrefix(name, headerPrefix); ok {
 		p.readHeader(http.CanonicalHeaderKey(header))
 	} else if cookie, ok := strings.CutPrefix(name, cookiePrefix); ok {
@@ -65,14 +69,12 @@ func newPlaceholder(name string) (*placeholder, error) {
 	} else if parameter, ok := strings.CutPrefix(name, queryPrefix); ok {
 		f := field.Named(parameter)
 		p.read = func(q *request) ([]string, error) { return f.InQuery(q.Request) }
-		p.typed, p.folds = fold.Token, true
+		p.typed, p.folds = field.TypedParameter, true
 	} else if strings.HasPrefix(name, capturePrefix) {
 		p.read = func(q *request) ([]string, error) { return q.captures(name), nil }
+		p.mostValues = maxKeysPerZone
 	} else if part, ok := strings.CutPrefix(name, requestPrefix); ok {
 		p.readRequestPart(part)
-	}
-	if p.typed == nil {
-		p.typed = p.clean
 	}
 	return p, nil
 }
@@ -89,9 +91,9 @@ func (p *placeholder) readHeader(header string) {
 		p.read = func(q *request) ([]string, error) { return q.one(strings.Join(q.Header[header], ", ")) }
 	case strings.HasSuffix(header, "Authorization"):
 		p.read = func(q *request) ([]string, error) { return field.Credentials(q.Header[header]) }
-		p.typed = func(text string) string {
+		p.typed = func(text string) []string {
 			values, _ := field.Credentials([]string{text})
-			return strings.Join(values, "")
+			return values
 		}
 		p.folds = true
 	default:
@@ -135,16 +137,34 @@ func (p *placeholder) readURL(part string) {
 	} else if !strings.HasPrefix(part, "uri.path") {
 		p.clean = strings.TrimSpace
 	}
+	// Each reading of the path counts.
+	views := func(u *url.URL, values []string) []string {
+		values = append(values, view(u))
+		for _, path := range reading.OtherPaths(u) {
+			values = append(values, view(&url.URL{Path: path, RawQuery: u.RawQuery}))
+		}
+		return values
+	}
+	p.mostValues = maxKeysPerZone
 	p.read = func(q *request) ([]string, error) {
 		u := q.URL
 		if original {
 			u = q.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL
 		}
-		values, _ := q.one(view(u))
-		for _, path := range reading.OtherPaths(u) {
-			values = append(values, view(&url.URL{Path: path, RawQuery: u.RawQuery}))
+		return views(u, q.single[:0]), nil
+	}
+	p.typed = func(text string) []string {
+		uri := text
+		if strings.Contains(part, "query") {
+			uri = "/?" + strings.TrimPrefix(text, "?")
+		} else if strings.HasPrefix(part, "uri.path.") {
+			unescaped, _ := url.PathUnescape(text)
+			return []string{text, unescaped}
 		}
-		return values, nil
+		if u, err := url.ParseRequestURI(uri); err == nil {
+			return append(views(u, nil), text)
+		}
+		return []string{text}
 	}
 }
 
@@ -162,7 +182,7 @@ func (p *placeholder) collect(q *request, z *Zone, id *identity) error {
 
 	texts, err := p.read(q)
 	for i := 0; i < len(texts) && err == nil; i++ {
-		err = id.add(first, z.valueOf(p.clean(texts[i])))
+		err = id.add(first, p.mostValues, z.valueOf(p.clean(texts[i])))
 	}
 	return err
 }

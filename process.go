@@ -18,12 +18,12 @@ import (
 type processState struct {
 	table    *memory.Store
 	room     *limiter.Room
-	bodies   *buffer.Pools
+	bodies   *buffer.Pool
 	counters *metrics.Counters
 }
 
 var process = sync.OnceValue(func() *processState {
-	p := &processState{table: memory.New(nil), room: limiter.NewRoom(), bodies: buffer.NewPools(), counters: metrics.New()}
+	p := &processState{table: memory.New(nil), room: limiter.NewRoom(), bodies: buffer.NewPool(), counters: metrics.New()}
 	go p.keepHouse()
 	return p
 })

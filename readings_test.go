@@ -12,7 +12,7 @@ func TestLimitAppliesIfAnyReadingMatches(t *testing.T) {
 		"@expression `{path}.startsWith('/cel/')`\nrate_limit @expression cel 1 1h\n"+
 		`rate_limit {
 			zone match {
-				match path /v2/* /users/*/export /login
+				match path /v2/* /users/*/export /login /xmlrpc.php
 				match query full=1
 				match host a.example
 				match {
@@ -28,7 +28,7 @@ func TestLimitAppliesIfAnyReadingMatches(t *testing.T) {
 	s.admits(get("/cel/search/"+climbing+"x"), 2, 1)
 	s.sameClient([]call{
 		get("/v2/search/" + climbing + "x"), get("/v2%2Fsearch/..%2F..%2Fx"), get("/v2/a/../../x"), get("/x/..;/v2/a"), get("/x/../v2/a/" + climbing + "x"),
-		get("/users/a%2Fb/export"), get("/login/"), get("/login;a=1"), get(`/v2\a`), get("/?full=1&x=%"), get("/?x=1;full=1"),
+		get("/users/a%2Fb/export"), get("/login/"), get("/xmlrpc.php/x"), get("/xmlrpc.php/"), get("/login;a=1"), get(`/v2\a`), get("/?full=1&x=%"), get("/?x=1;full=1"),
 		get("/", "Host: a.example."), get("HEAD /report"), get("get /report"),
 	}, get("/v2"), get("/loginx"), get("/x/a%2Fb;c"), get("/?full=2&x=%"), get("POST /report"))
 }
@@ -95,6 +95,26 @@ func TestMatchersInsideHandlePathSeeTheStrippedPath(t *testing.T) {
 		s.send(get(free)).is(200).has("RateLimit-Remaining:")
 	}
 	s.send(get("/app/cheap")).has("RateLimit-Remaining: 99")
+}
+
+func TestStrippedPathCountsAfterARewrite(t *testing.T) {
+	s := start(t, config("", `handle_path /app/* {
+		rewrite * /v2{uri}
+		rate_limit /login login 1 1h
+		rate_limit /app/whole whole 1 1h
+		rate_limit {
+			exempt path /health /v2/health
+			zone app {
+				key static
+				events 100
+				window 1h
+			}
+		}
+		respond ok
+	}`))
+	s.admits(get("/app/login"), 2, 1)
+	s.admits(get("/app/whole"), 2, 1)
+	s.send(get("/app/health")).is(200).has("RateLimit-Remaining:")
 }
 
 func TestLimitInAnErrorRouteRefuses(t *testing.T) {

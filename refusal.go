@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -95,20 +96,20 @@ func (p *passage) reject(err error) error {
 	return nil
 }
 
+func controlsCaching(name string) bool {
+	return strings.HasSuffix(name, "Cache-Control") || name == "Surrogate-Control"
+}
+
 // forbidCaching undoes what a header directive meant for the real response.
 func (p *passage) forbidCaching(header http.Header) {
-	for name := range header {
-		if strings.HasSuffix(name, "Cache-Control") || name == "Surrogate-Control" || name == "Expires" {
-			delete(header, name)
-		}
-	}
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return controlsCaching(name) || name == "Expires" })
+	header["Cache-Control"] = []string{"no-store"}
 	// A deferred header directive runs after us, and replaces only the usual
 	// spelling. Beside any other line, no-store still wins.
-	name := "Cache-Control"
-	if p.server.defersHeaders {
-		name = "CACHE-CONTROL"
+	for _, name := range p.server.deferredCaching {
+		delete(header, name)
+		header[strings.ToUpper(name)] = []string{"no-store"}
 	}
-	header[name] = []string{"no-store"}
 }
 
 // leavesBodyUnread is true where an HTTP/1 server that kept the connection would

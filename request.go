@@ -18,6 +18,8 @@ type request struct {
 	forMatchers *http.Request
 	server      *serverInfo
 	repl        *caddy.Replacer
+	// prefixes returns those that may have been stripped from the path.
+	prefixes func() []string
 
 	ip           netip.Addr
 	allReadings  reading.Readings
@@ -26,8 +28,8 @@ type request struct {
 	single       [1]string
 }
 
-func newRequest(r *http.Request, server *serverInfo) request {
-	return request{Request: r, forMatchers: r, server: server, repl: reading.ReplacerOf(r)}
+func newRequest(r *http.Request, server *serverInfo, prefixes func() []string) request {
+	return request{Request: r, forMatchers: r, server: server, repl: reading.ReplacerOf(r), prefixes: prefixes}
 }
 
 // lookUp returns Caddy's value of a placeholder, or "" if it has none.
@@ -44,7 +46,7 @@ func (q *request) one(text string) ([]string, error) {
 
 func (q *request) readings() *reading.Readings {
 	if !q.read {
-		q.allReadings, q.read = reading.Of(q.forMatchers), true
+		q.allReadings, q.read = reading.Of(q.forMatchers, q.prefixes), true
 	}
 	return &q.allReadings
 }

@@ -78,7 +78,7 @@ func (p *passage) loadBody(dry bool) bool {
 		return true
 	}
 	select {
-	case <-body.ReadAhead():
+	case <-body.ReadAheadForWhole():
 	case <-time.After(dryRunPatience):
 	}
 	return p.takeWholeBody()
@@ -114,4 +114,10 @@ func (p *passage) Hold() (end func()) {
 		body.ReadAhead()
 	}
 	return end
+}
+
+// BlocksOthers implements limiter.Client. An unread body of HTTP/2 or HTTP/3 uses up
+// its connection's window, and the client's other uploads stand still.
+func (p *passage) BlocksOthers() bool {
+	return p.ProtoMajor > 1 && p.body.buffer != nil && p.body.buffer.Unread()
 }

@@ -137,10 +137,13 @@ func TestOurAnswersAreNeverCached(t *testing.T) {
 		s.send(postJSON("/login", "{")).is(400).has("Cache-Control: no-store")
 	}
 
-	deferred := start(t, config("", "header >"+forAYear+"\n"+limits))
+	deferred := start(t, config("", "header >"+forAYear+"\nheader >CDN-Cache-Control max-age=60\n"+limits))
 	deferred.send(get("/static/a")).is(200)
-	if got := deferred.send(get("/static/a")).is(429).header.Get("Cache-Control"); got != "no-store" {
-		t.Errorf("under a deferred header, Cache-Control starts with %q", got)
+	refused := deferred.send(get("/static/a")).is(429)
+	for _, name := range []string{"Cache-Control", "CDN-Cache-Control"} {
+		if got := refused.header.Get(name); got != "no-store" {
+			t.Errorf("under a deferred header, %s starts with %q", name, got)
+		}
 	}
 }
 

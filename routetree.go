@@ -3,6 +3,7 @@ package sluice
 import (
 	"encoding/json"
 	"maps"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
@@ -32,18 +33,19 @@ type routeTree struct {
 	limiters []placedLimiter
 	defined  []string // the placeholders of map and vars handlers
 
-	hasErrorRoutes, hasAuthentication, hasPlugins, defersHeaders bool
+	hasErrorRoutes, hasAuthentication, hasPlugins bool
+	deferredCaching                               []string
 
-	chain         *routecheck.Chain // the one being read
-	inErrorRoutes bool
-	invoking      []string // keeps a named route from being entered inside itself
+	chain                   *routecheck.Chain // the one being read
+	inErrorRoutes, after401 bool
+	invoking                []string // keeps a named route from being entered inside itself
 }
 
 type placedLimiter struct {
 	*Handler
-	chain        *routecheck.Chain
-	index        int
-	inErrorRoute bool
+	chain                  *routecheck.Chain
+	index                  int
+	inErrorRoute, after401 bool
 }
 
 func readRouteTree(server *caddyhttp.Server) *routeTree {
@@ -93,7 +95,8 @@ func (t *routeTree) addLateRoutes(routes caddyhttp.RouteList) {
 func (t *routeTree) addHandler(handler caddyhttp.MiddlewareHandler, step routecheck.Step) {
 	switch h := handler.(type) {
 	case *Handler:
-		t.limiters = append(t.limiters, placedLimiter{h, t.chain, len(*t.chain), t.inErrorRoutes})
+		t.limiters = append(t.limiters, placedLimiter{h, t.chain, len(*t.chain), t.inErrorRoutes, t.after401})
+		step.Zones = slices.Collect(maps.Keys(h.Zones))
 	case *caddyhttp.Subroute:
 		t.addRoutes(h.Routes, step)
 		t.addErrorRoutes(h.Errors)
@@ -108,15 +111,15 @@ func (t *routeTree) addHandler(handler caddyhttp.MiddlewareHandler, step routech
 		onResponse := step
 		onResponse.ForwardAuth = true
 		for _, response := range h.HandleResponse {
-			t.addRoutes(response.Routes, onResponse)
+			t.onResponse(response, func() { t.addRoutes(response.Routes, onResponse) })
 		}
 		step.Responds = len(h.HandleResponse) == 0
-		if step.Responds || !slices.ContainsFunc(h.HandleResponse, isForwardAuth) {
+		if step.TurnsAway = slices.ContainsFunc(h.HandleResponse, isForwardAuth); !step.TurnsAway {
 			step.Backend = routecheck.ProxyTo + string(caddyconfig.JSON(h.Upstreams, nil))
 		}
 	case *intercept.Intercept:
 		for _, response := range h.HandleResponse {
-			t.addLateRoutes(response.Routes)
+			t.onResponse(response, func() { t.addLateRoutes(response.Routes) })
 		}
 	default:
 		t.describe(handler, &step)
@@ -125,6 +128,13 @@ func (t *routeTree) addHandler(handler caddyhttp.MiddlewareHandler, step routech
 	step.Responds = step.Responds && !step.ForwardAuth
 	t.defined = append(t.defined, step.Defines...)
 	*t.chain = append(*t.chain, step)
+}
+
+func (t *routeTree) onResponse(response caddyhttp.ResponseHandler, addRoutes func()) {
+	outer := t.after401
+	t.after401 = outer || response.Match != nil && slices.Contains(response.Match.StatusCode, http.StatusUnauthorized)
+	addRoutes()
+	t.after401 = outer
 }
 
 // forward_auth goes on to the next handler after a 2xx.
@@ -136,13 +146,17 @@ func isForwardAuth(response caddyhttp.ResponseHandler) bool {
 func (t *routeTree) describe(handler caddyhttp.MiddlewareHandler, step *routecheck.Step) {
 	switch h := handler.(type) {
 	case *caddyauth.Authentication:
-		step.Authenticates, t.hasAuthentication = true, true
+		step.Authenticates, step.TurnsAway, t.hasAuthentication = true, true, true
 	case *headers.Handler:
 		if h.Request != nil {
 			step.Overwrites = slices.AppendSeq(slices.Clone(h.Request.Delete), maps.Keys(h.Request.Set))
 		}
-		if r := h.Response; r != nil && (r.Deferred || r.Require != nil) {
-			t.defersHeaders = t.defersHeaders || strings.Contains(strings.ToLower(string(caddyconfig.JSON(r, nil))), "cache-control")
+		if r := h.Response; r != nil && r.HeaderOps != nil && (r.Deferred || r.Require != nil) {
+			for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(r.Set)), maps.Keys(r.Add)) {
+				if name = http.CanonicalHeaderKey(name); controlsCaching(name) && !slices.Contains(t.deferredCaching, name) {
+					t.deferredCaching = append(t.deferredCaching, name)
+				}
+			}
 		}
 	case *maphandler.Handler:
 		for _, destination := range h.Destinations {
@@ -153,7 +167,7 @@ func (t *routeTree) describe(handler caddyhttp.MiddlewareHandler, step *routeche
 			step.Defines = append(step.Defines, varsPrefix+name)
 		}
 	case *rewrite.Rewrite:
-		step.Rewrites = true
+		step.Rewrites, step.Strips = true, h.StripPathPrefix
 	case *caddyhttp.StaticResponse:
 		step.Responds, step.Redirects = h.StatusCode != earlyHints, h.Headers.Get("Location") != ""
 	case *caddyhttp.StaticError:

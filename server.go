@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2"
@@ -22,8 +23,11 @@ type serverInfo struct {
 	log            *zap.Logger
 	warnings       *warnings
 	hasErrorRoutes bool
-	defersHeaders  bool         // some that say how to cache
-	forwarded      atomic.Int64 // requests from a proxy that is not trusted
+	// deferredCaching names the headers about caching that are set after our answer.
+	deferredCaching []string
+	// provisioned is the route tree once it has the handlers themselves, not their JSON.
+	provisioned func() *routeTree
+	forwarded   atomic.Int64 // requests from a proxy that is not trusted
 }
 
 // serverOf checks a server when its first handler is provisioned, which is
@@ -38,7 +42,8 @@ func (a *App) serverOf(ctx caddy.Context) (*serverInfo, error) {
 	}
 
 	tree := readRouteTree(server)
-	info := &serverInfo{Server: server, log: ctx.Logger(), hasErrorRoutes: tree.hasErrorRoutes, defersHeaders: tree.defersHeaders}
+	info := &serverInfo{Server: server, log: ctx.Logger(), hasErrorRoutes: tree.hasErrorRoutes, deferredCaching: tree.deferredCaching}
+	info.provisioned = sync.OnceValue(func() *routeTree { return readRouteTree(server) })
 	info.warnings = &warnings{log: info.log, given: map[[2]string]bool{}}
 	for _, other := range a.servers {
 		info.warnings = other.warnings // one site on two ports is two servers
@@ -46,6 +51,16 @@ func (a *App) serverOf(ctx caddy.Context) (*serverInfo, error) {
 	a.servers[server] = info
 	info.checkTrust()
 	return info, tree.audit(info.warnings)
+}
+
+// prefixesBefore lists what handle_path and its like may strip on the way to h.
+func (s *serverInfo) prefixesBefore(h *Handler) (prefixes []string) {
+	for _, limiter := range s.provisioned().limiters {
+		if limiter.Handler == h {
+			prefixes = append(prefixes, limiter.chain.At(limiter.index).StrippedPrefixes()...)
+		}
+	}
+	return prefixes
 }
 
 // checkTrust warns of trusted_proxies that let a client choose its address.

@@ -20,7 +20,8 @@ const trailName = "}rate_limit"
 type trail struct {
 	first, latest *passage
 	// client ends when the client leaves, which the request's own context may not.
-	client context.Context
+	client         context.Context
+	outlivesClient bool
 }
 
 func trailOf(r *http.Request) *trail {

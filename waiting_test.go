@@ -73,6 +73,47 @@ func TestHangingUpIsChargedByTheRealStatus(t *testing.T) {
 	})
 }
 
+func TestRequestsWithoutAClientHaveACapAndHoldNoSlot(t *testing.T) {
+	backend, app := startHeldBackend(t)
+	s := start(t, config("max_waiting 10", "rate_limit {\nzone slots {\nkey static\nevents 5\nalgorithm concurrency\n}\n}\n"+guard+"reverse_proxy {$APP}"), app)
+	var wires []wire
+	for range 5 {
+		wires = append(wires, s.open("/guard", "Content-Length: 0"))
+	}
+	backend.awaitArrivals(t, 5)
+	for _, w := range wires {
+		_ = w.Close()
+	}
+	s.awaitMetric("waiting", 2)
+	await.Until(t, 10*time.Second, "the slots to be free", func() bool { return s.inspect("slots").Used == 0 })
+	backend.answers(5)
+	s.awaitMetric("waiting", 0)
+	await.Until(t, 10*time.Second, "only those without a seat to stay charged", func() bool { return s.inspect("guard", "127.0.0.1").Used == 3 })
+}
+
+func TestParallelUploadsOnOneConnectionAllPass(t *testing.T) {
+	s := start(t, trusting("protocols h1 h2 h2c", guard+limited("keyed", "key {body.email}", "events 1000", "window 1h")+"reverse_proxy {$APP}"),
+		startBackend(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })).overHTTP2()
+	s.send(get("/")).is(200) // the connection that the rest share
+	for _, tt := range []struct {
+		path           string
+		requests, size int
+		sized          bool
+	}{{"/guard", 15, 3 << 20, true}, {"/guard", 50, 500 << 10, true}, {"/keyed", 20, 900 << 10, true}, {"/keyed", 60, 100 << 10, false}} {
+		body := strings.Repeat("x", tt.size)
+		statuses := atOnce(tt.requests, func(int) reply {
+			r := s.request(t.Context(), call{"POST " + tt.path, []string{"Content-Type: image/png"}, body})
+			if !tt.sized {
+				r.ContentLength = -1
+			}
+			return s.do(r)
+		})
+		if statuses[200] != tt.requests {
+			t.Errorf("%+v: statuses %v", tt, statuses)
+		}
+	}
+}
+
 func TestSlowValidRequestsAllPass(t *testing.T) {
 	t.Parallel() // it mostly waits
 	onEachStore(t, func(t *testing.T, store string) {
@@ -190,14 +231,9 @@ func TestHoldIsNotTheClientsSlowness(t *testing.T) {
 			size, _ := io.Copy(io.Discard, r.Body)
 			fmt.Fprint(w, size)
 		}))
-	protocols := new(http.Protocols)
-	protocols.SetUnencryptedHTTP2(true)
-	second := &site{Node: s.Node, t: t, client: &http.Client{Transport: &http.Transport{Protocols: protocols}}}
-	defer second.client.CloseIdleConnections()
-
 	var all sync.WaitGroup
-	for version, client := range []*site{s, second} {
-		for _, size := range []int{0, 8 << 10, 3 << 20} {
+	for version, client := range []*site{s, s.overHTTP2()} {
+		for _, size := range []int{0, 8 << 10, 3 << 20, 30 << 20} {
 			path := fmt.Sprint("/held?id=", version, "-", size)
 			s.send(get(path)).is(200)
 			all.Go(func() {

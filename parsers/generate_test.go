@@ -140,6 +140,7 @@ func (g generator) oddName(names []string) string {
 	plain := formName(names)
 	return g.mangle(g.mostly(plain,
 		"["+strings.Join(names, "][")+"]", strings.Join(names, "."), url.QueryEscape(plain), plain+"[]", "["+plain+"]x=ANY]",
+		"["+names[0]+"]x=y["+names[len(names)-1]+"]",
 		strings.Replace(plain, "_", g.pick(".", " ", "+", "["), 1),
 	), 2)
 }

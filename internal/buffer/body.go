@@ -3,7 +3,6 @@
 package buffer
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -14,9 +13,9 @@ import (
 )
 
 const (
-	// MaxSize is the size of the largest body that is kept whole, in bytes.
+	// MaxSize is the size of the largest body that Whole returns, in bytes.
 	MaxSize = 1 << 20
-	// FreeSize is how much of a body needs no room in a pool. It is what Caddy
+	// FreeSize is how much of a body needs no room in the pool. It is what Caddy
 	// lets the headers of any request take, and no flood keeps a login from it.
 	FreeSize = 16 << 10
 )
@@ -26,15 +25,15 @@ const (
 type Body struct {
 	source   io.ReadCloser
 	declared int64 // -1 if the length is not known
-	pools    *Pools
+	pool     *Pool
 	client   netip.Addr
 
-	mu      sync.Mutex
-	grown   sync.Cond
-	data    []byte
-	offset  int
-	pace    pace
-	release func() // set while data has room in a pool
+	mu     sync.Mutex
+	grown  sync.Cond
+	data   []byte
+	offset int
+	pace   pace
+	room   []func() // each gives back some of what data has in the pool
 	// filled is closed when the goroutine ends. It is nil while there is none.
 	filled chan struct{}
 	// end is how the source ended. A stream need not report an error twice, and a
@@ -56,13 +55,13 @@ func HasBody(r *http.Request) bool {
 
 // Attach makes r's body a Body, unless an earlier handler has. It returns nil if r
 // has no body. The caller must Release it.
-func (p *Pools) Attach(r *http.Request, client netip.Addr) *Body {
+func (p *Pool) Attach(r *http.Request, client netip.Addr) *Body {
 	if !HasBody(r) {
 		return nil
 	}
 	b, attached := r.Body.(*Body)
 	if !attached || !b.join() {
-		b = &Body{source: r.Body, declared: r.ContentLength, pools: p, client: client, owners: 1}
+		b = &Body{source: r.Body, declared: r.ContentLength, pool: p, client: client, owners: 1}
 		b.grown.L = &b.mu
 		r.Body = b
 	}
@@ -100,98 +99,14 @@ func (b *Body) freeIfUnused() {
 	if b.filled != nil || !consumed && b.owners > 0 {
 		return
 	}
-	if consumed {
+	// Of a body that was cut off, only the error is of any use.
+	if consumed || b.owners == 0 && b.end != nil && !errors.Is(b.end, io.EOF) {
 		b.data, b.offset = nil, 0
 	}
-	if b.release != nil {
-		b.release()
-		b.release = nil
+	for _, release := range b.room {
+		release()
 	}
-}
-
-// ReadAhead starts to fill the body, as far as there is room at once. The channel
-// is closed when that has ended.
-func (b *Body) ReadAhead() <-chan struct{} {
-	now, cancel := context.WithCancel(context.Background())
-	cancel()
-	return b.start(now, b.pools.ahead)
-}
-
-// start waits for room in p until ctx ends.
-func (b *Body) start(ctx context.Context, p *pool) <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.filled != nil {
-		return b.filled
-	}
-	filled := make(chan struct{})
-	if b.end != nil || b.started || b.declared > MaxSize || len(b.data) > MaxSize {
-		close(filled)
-		return filled
-	}
-	b.filled, b.noRoom = filled, nil
-	b.pace.begin(time.Now())
-	go b.fill(ctx, p)
-	return filled
-}
-
-// fill holds the lock except while it waits.
-func (b *Body) fill(ctx context.Context, p *pool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for b.end == nil && b.owners > 0 && len(b.data) <= MaxSize {
-		if len(b.data) == cap(b.data) {
-			if b.noRoom = b.grow(ctx, p); b.noRoom != nil {
-				break
-			}
-			continue
-		}
-		free := b.data[len(b.data):cap(b.data)]
-		b.mu.Unlock()
-		n, err := b.source.Read(free)
-		b.mu.Lock()
-		b.data = b.data[:len(b.data)+n]
-		b.pace.received(n, time.Now())
-		b.ended(err)
-		b.grown.Broadcast()
-	}
-	close(b.filled)
-	b.filled = nil
-	b.grown.Broadcast()
-	b.freeIfUnused()
-}
-
-// grow reserves all the rest in one step, so that bodies which each hold a part
-// cannot wait for each other. The extra byte lets a read find the end.
-func (b *Body) grow(ctx context.Context, p *pool) error {
-	size := MaxSize + 1
-	if b.declared >= int64(len(b.data)) {
-		size = int(b.declared) + 1
-	}
-	if len(b.data) == 0 {
-		b.data = make([]byte, 0, min(size, FreeSize+1))
-		return nil
-	}
-	if b.release != nil {
-		b.release() // the body is longer than it was declared to be
-		b.release = nil
-	}
-
-	b.pace.queued = true
-	b.mu.Unlock()
-	release, err := p.reserve(ctx, b.client, int64(size-1))
-	b.mu.Lock()
-	if b.pace.begin(time.Now()); err != nil {
-		return err
-	}
-	b.release, b.data = release, append(make([]byte, 0, size), b.data...)
-	return nil
-}
-
-func (b *Body) ended(err error) {
-	if b.end = err; err != nil && b.onEnd != nil {
-		b.onEnd()
-	}
+	b.room = nil
 }
 
 // Whole returns the body if all of it is here. Given neither that nor an error, it

@@ -38,10 +38,10 @@ func requestWith(body io.Reader, length int64) *http.Request {
 }
 
 // begin sends that many bytes of a body of the given size, and loads it.
-func begin(t *testing.T, pools *Pools, client, size, sent int) *upload {
+func begin(t *testing.T, pool *Pool, client, size, sent int) *upload {
 	reader, writer := io.Pipe()
 	u := &upload{PipeWriter: writer, request: requestWith(reader, int64(size)), loaded: make(chan error, 1)}
-	u.body = pools.Attach(u.request, address(client))
+	u.body = pool.Attach(u.request, address(client))
 	go func() {
 		if _, _ = writer.Write(make([]byte, sent)); sent == size {
 			_ = writer.Close()
@@ -83,14 +83,14 @@ func TestNextHandlerGetsEveryByte(t *testing.T) {
 		{2 * MaxSize, 10, errTooLarge},
 	} {
 		sent := strings.Repeat("0123456789", tt.size/10+1)[:tt.size]
-		pools, r := NewPools(), requestWith(iotest.HalfReader(strings.NewReader(sent)), tt.length)
+		pool, r := NewPool(), requestWith(iotest.HalfReader(strings.NewReader(sent)), tt.length)
 		for range 2 { // two handlers on one route
-			if data, err := pools.Attach(r, address(1)).Load(nil, r); !errors.Is(err, tt.want) || err == nil && string(data) != sent {
+			if data, err := pool.Attach(r, address(1)).Load(nil, r); !errors.Is(err, tt.want) || err == nil && string(data) != sent {
 				t.Errorf("%+v: %d bytes, %v", tt, len(data), err)
 			}
 		}
-		if got, err := io.ReadAll(r.Body); string(got) != sent || err != nil || len(pools.keys.shares) > 0 {
-			t.Errorf("%+v: the next handler got %d bytes and %v, and %d shares are held", tt, len(got), err, len(pools.keys.shares))
+		if got, err := io.ReadAll(r.Body); string(got) != sent || err != nil || len(pool.shares) > 0 {
+			t.Errorf("%+v: the next handler got %d bytes and %v, and %d shares are held", tt, len(got), err, len(pool.shares))
 		}
 	}
 }
@@ -101,7 +101,7 @@ func TestFailureIsRepeatedToTheNextHandler(t *testing.T) {
 		errOverOuterLimit: http.MaxBytesReader(nil, io.NopCloser(strings.NewReader("email=a")), 5),
 	} {
 		r := requestWith(source, chunked)
-		if _, err := NewPools().Attach(r, address(1)).Load(nil, r); !errors.Is(err, want) {
+		if _, err := NewPool().Attach(r, address(1)).Load(nil, r); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
 		if got, err := io.ReadAll(r.Body); string(got) != "email" || err == nil {
@@ -112,10 +112,10 @@ func TestFailureIsRepeatedToTheNextHandler(t *testing.T) {
 
 func TestSlowBodyPassesAndAStalledOneDoesNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pools := NewPools()
-		begin(t, pools, 1, MaxSize, MaxSize-1).ends(t, errTooSlow, maxLag)
+		pool := NewPool()
+		begin(t, pool, 1, MaxSize, MaxSize-1).ends(t, errTooSlow, maxLag)
 
-		slow := begin(t, pools, 1, 200<<10, 0)
+		slow := begin(t, pool, 1, 200<<10, 0)
 		for range 10 {
 			time.Sleep(15 * time.Second)
 			_, _ = slow.Write(make([]byte, 20<<10))
@@ -127,16 +127,16 @@ func TestSlowBodyPassesAndAStalledOneDoesNot(t *testing.T) {
 
 func TestOneClientGetsOnlyItsShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pools := NewPools()
+		pool := NewPool()
 		var held []*upload
-		for range 12 {
-			held = append(held, begin(t, pools, 1, MaxSize, MaxSize))
+		for range shareSize / MaxSize {
+			held = append(held, begin(t, pool, 1, MaxSize, MaxSize))
 		}
-		begin(t, pools, 1, MaxSize, MaxSize).ends(t, errShareFull, roomPatience)
-		begin(t, pools, 1, FreeSize, FreeSize).ends(t, nil, 0)
-		begin(t, pools, 2, MaxSize, MaxSize).ends(t, nil, 0)
+		begin(t, pool, 1, MaxSize, MaxSize).ends(t, errShareFull, roomPatience)
+		begin(t, pool, 1, FreeSize, FreeSize).ends(t, nil, 0)
+		begin(t, pool, 2, MaxSize, MaxSize).ends(t, nil, 0)
 
-		next := begin(t, pools, 1, MaxSize, MaxSize)
+		next := begin(t, pool, 1, MaxSize, MaxSize)
 		time.AfterFunc(3*time.Second, func() { _, _ = io.Copy(io.Discard, held[0].body) })
 		next.ends(t, nil, 3*time.Second)
 	})
@@ -144,34 +144,54 @@ func TestOneClientGetsOnlyItsShare(t *testing.T) {
 
 func TestStalledBodiesMakeWayInAFullPool(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pools := NewPools()
-		for client := range 48 {
-			begin(t, pools, client, MaxSize, MaxSize-1)
+		pool := NewPool()
+		for client := range poolSize / MaxSize {
+			begin(t, pool, client, MaxSize, MaxSize-1)
 		}
-		begin(t, pools, 99, MaxSize, MaxSize).ends(t, nil, crowdedLag+checkInterval)
+		begin(t, pool, 99, MaxSize, MaxSize).ends(t, nil, crowdedLag+checkInterval)
 	})
 }
 
 func TestFullPoolRefuses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pools := NewPools()
-		for client := range 48 {
-			begin(t, pools, client, MaxSize, MaxSize)
+		pool := NewPool()
+		for client := range poolSize / MaxSize {
+			begin(t, pool, client, MaxSize, MaxSize)
 		}
-		begin(t, pools, 99, MaxSize, MaxSize).ends(t, errPoolFull, roomPatience)
+		begin(t, pool, 99, MaxSize, MaxSize).ends(t, errPoolFull, roomPatience)
 	})
 }
 
 func TestReadingAheadWithoutRoomLosesNothing(t *testing.T) {
-	pools, sent := NewPools(), strings.Repeat("x", MaxSize)
-	for i := range 6 {
+	pool, sent := NewPool(), strings.Repeat("x", MaxSize)
+	for i := range 26 {
 		r := requestWith(strings.NewReader(sent), MaxSize)
-		body := pools.Attach(r, address(1))
+		body := pool.Attach(r, address(1))
 		body.Keep()
-		<-body.ReadAhead()
+		<-body.ReadAheadForWhole()
 		got, _ := io.ReadAll(r.Body)
-		if whole, err := body.Whole(); string(got) != sent || err != nil || (whole != nil) != (i < 4) {
+		if whole, err := body.Whole(); string(got) != sent || err != nil || (whole != nil) != (i < 24) {
 			t.Errorf("body %d: %d bytes passed and %d were kept, %v", i, len(got), len(whole), err)
 		}
 	}
+}
+
+func TestReadingAheadLeavesHalfThePoolToKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool, read := NewPool(), 0
+		for client := range 20 {
+			r := requestWith(strings.NewReader(strings.Repeat("x", 4*MaxSize)), 4*MaxSize)
+			body := pool.Attach(r, address(client))
+			body.ReadAhead()
+			if synctest.Wait(); !body.Unread() {
+				read++
+			}
+		}
+		if read != 8 {
+			t.Errorf("%d bodies of 4 MiB were read ahead, want 8", read)
+		}
+		for client := range 32 {
+			begin(t, pool, 100+client, MaxSize, MaxSize).ends(t, nil, 0)
+		}
+	})
 }

@@ -60,7 +60,7 @@ func (b *Body) Load(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 
 	// A goroutine that was only reading ahead may stop short, for a second to go on.
 	for range 2 {
-		filled := b.start(ctx, b.pools.keys)
+		filled := b.start(plan{most: MaxSize, patience: ctx})
 		for done := false; !done; {
 			select {
 			case <-filled:
@@ -84,7 +84,7 @@ func (b *Body) Load(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 func (b *Body) tooSlow(now time.Time) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.end == nil && b.pace.tooSlow(now, b.release != nil && b.pools.keys.wanted.Load() > 0)
+	return b.end == nil && b.pace.tooSlow(now, len(b.room) > 0 && b.pool.wanted.Load() > 0)
 }
 
 // LeaveUnread makes an HTTP/1 server answer without waiting for the rest of the

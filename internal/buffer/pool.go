@@ -9,17 +9,18 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// Pools are all the memory that a process spends on request bodies: 64 MiB. They
-// are two, so that bodies which merely wait never keep a key from being read.
-type Pools struct{ keys, ahead *pool }
+const (
+	poolSize = 64 << 20
+	// shareSize is generous, since the streams of one HTTP/2 connection arrive
+	// together and cannot wait for each other.
+	shareSize = 24 << 20
+	// aheadSize leaves half of the pool to the bodies that keys are read from.
+	aheadSize = poolSize / 2
+)
 
-// NewPools returns empty ones.
-func NewPools() *Pools { return &Pools{keys: newPool(48 << 20), ahead: newPool(16 << 20)} }
-
-// A pool is a number of bytes, of which one client may hold a quarter.
-type pool struct {
-	bytes     *semaphore.Weighted
-	shareSize int64
+// A Pool is all the memory that a process spends on request bodies.
+type Pool struct {
+	bytes, ahead *semaphore.Weighted
 	// wanted counts those who wait for the pool itself, not for their own share.
 	wanted atomic.Int64
 
@@ -32,13 +33,31 @@ type share struct {
 	users int
 }
 
-func newPool(size int64) *pool {
-	return &pool{bytes: semaphore.NewWeighted(size), shareSize: size / 4, shares: map[netip.Addr]*share{}}
+// NewPool returns an empty one.
+func NewPool() *Pool {
+	return &Pool{bytes: semaphore.NewWeighted(poolSize), ahead: semaphore.NewWeighted(aheadSize), shares: map[netip.Addr]*share{}}
 }
 
-// reserve waits for room until ctx ends. With one that has ended, it only takes
-// what is free.
-func (p *pool) reserve(ctx context.Context, client netip.Addr, size int64) (release func(), err error) {
+// reserveAhead takes only what is free at once.
+func (p *Pool) reserveAhead(client netip.Addr, size int64) (release func(), err error) {
+	if !p.ahead.TryAcquire(size) {
+		return nil, errPoolFull
+	}
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	inPool, err := p.reserve(now, client, size)
+	if err != nil {
+		p.ahead.Release(size)
+		return nil, err
+	}
+	return func() {
+		inPool()
+		p.ahead.Release(size)
+	}, nil
+}
+
+// reserve waits for room until ctx ends.
+func (p *Pool) reserve(ctx context.Context, client netip.Addr, size int64) (release func(), err error) {
 	own := p.join(client)
 	if !own.bytes.TryAcquire(size) && own.bytes.Acquire(ctx, size) != nil {
 		p.leave(client)
@@ -63,17 +82,17 @@ func (p *pool) reserve(ctx context.Context, client netip.Addr, size int64) (rele
 	}, nil
 }
 
-func (p *pool) join(client netip.Addr) *share {
+func (p *Pool) join(client netip.Addr) *share {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.shares[client] == nil {
-		p.shares[client] = &share{bytes: semaphore.NewWeighted(p.shareSize)}
+		p.shares[client] = &share{bytes: semaphore.NewWeighted(shareSize)}
 	}
 	p.shares[client].users++
 	return p.shares[client]
 }
 
-func (p *pool) leave(client netip.Addr) {
+func (p *Pool) leave(client netip.Addr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.shares[client].users--; p.shares[client].users == 0 {

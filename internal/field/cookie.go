@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/charmap"
-
-	"github.com/caddysluice/caddy-sluice/internal/fold"
 )
 
 // Python's servers write and read these escapes inside a quoted cookie.
@@ -97,10 +95,4 @@ func unescapeOctal(escape string) string {
 		return string([]byte{byte(code)})
 	}
 	return escape[1:]
-}
-
-// TypedCookie cleans a cookie's value that an operator has typed or pasted.
-func TypedCookie(value string) string {
-	decoded, _ := unescape(unquote(strings.TrimSpace(value)), '+')
-	return fold.Token(decoded)
 }

@@ -26,10 +26,10 @@ func Credentials(lines []string) ([]string, error) {
 // The scheme has no letter case, and any white space may follow it.
 func credential(header string) (string, error) {
 	words := strings.Fields(header)
-	if len(words) > 1 && strings.EqualFold(words[0], "digest") && !strings.Contains(strings.ToLower(header), "bearer") {
-		return "digest " + strings.Join(words[1:], " "), nil // its user's name may be any text
-	}
-	if !fold.IsPlain(strings.ReplaceAll(header, "\t", " ")) {
+	// Only a list of parameters, as under Digest, may hold any text.
+	lower := strings.ToLower(header)
+	isList := strings.Contains(header, `="`) && !strings.HasPrefix(lower, "basic") && !strings.Contains(lower, "bearer")
+	if !isList && !fold.IsPlain(strings.ReplaceAll(header, "\t", " ")) {
 		return "", errCredentials
 	}
 	if len(words) < 2 {

@@ -1,13 +1,14 @@
 package field
 
 import (
-	"errors"
 	"net/http"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
+
+	"github.com/caddysluice/caddy-sluice/internal/fold"
 )
 
 // InQuery returns the distinct values of a query parameter, as fold.Token gives them.
@@ -22,16 +23,19 @@ func (s *search) inQuery(r *http.Request) (err error) {
 	if query == "" {
 		return nil
 	}
-	// Django reads the query string in the body's charset. Without escapes it
-	// spells nothing in UTF-16.
-	s.charset, err = declaredCharset(r.Header["Content-Type"])
-	if errors.Is(err, errWideText) && isASCII(query) && !strings.Contains(query, "%") {
-		err = nil
-	}
-	if err != nil {
+	// Django reads the query string in the body's charset, however odd that is.
+	if s.charset, err = declaredCharset(r.Header["Content-Type"]); err != nil && !sameInAnyCharset(query, r.Header.Get("Content-Type")) {
 		return err
 	}
 	return s.inForm(query, true)
+}
+
+// sameInAnyCharset reports whether no charset could make other ASCII of a query:
+// UTF-16 and EBCDIC need other bytes for that, and the rest start with one of these signs.
+func sameInAnyCharset(query, contentType string) bool {
+	decoded, _ := unescape(query, '+')
+	contentType = strings.ToLower(contentType)
+	return fold.IsPlain(decoded) && !strings.ContainsAny(decoded, `+\~`) && !strings.Contains(contentType, "puny") && !strings.Contains(contentType, "idna")
 }
 
 // inForm reads URL-encoded pairs. url.ParseQuery will not do: it drops those with
@@ -75,15 +79,22 @@ func (p pairReader) read(pair string) error {
 		return p.field.checkLongName(start)
 	}
 	name, _ := unescape(rawName, ' ')
-	if found, err := p.matches(name); !found {
+	found, err := p.matches(name)
+	if err != nil {
 		return err
+	}
+	// To Express, the name goes on up to a later "]=".
+	endsName := strings.Contains(rawValue, "]=") || strings.Contains(rawValue, "%5D=") || strings.Contains(rawValue, "%5d=")
+	if endsName && (found || p.field.starts(name)) {
+		return errEscape
+	}
+	if !found {
+		return nil
 	}
 
 	value, plain := unescape(rawValue, ' ')
-	// To Express, the name goes on up to a later "]=".
-	endsName := strings.Contains(rawValue, "]=") || strings.Contains(rawValue, "%5D=") || strings.Contains(rawValue, "%5d=")
 	switch unescaped := !isASCII(rawValue); {
-	case !plain || endsName:
+	case !plain:
 		return errEscape
 	case p.inURL && (unescaped || strings.Contains(rawValue, "#")):
 		return errEscape // no URL has these, and each server mends it in its own way

@@ -23,6 +23,7 @@ var hostileBodies = []hostileBody{
 	{"most fields", formType, "", "%65mail" + strings.Repeat("[]", 50) + "=%61&", "", nil},
 	{"bad escapes", formType, "email=", "%", "", nil},
 	{"escaped name", formType, "", "%C2%A0", "=a", errName},
+	{"invisible names", formType, "", strings.Repeat("\u200B", 600) + "x=a&", "", nil},
 	{"brackets in a name", formType, "email", "[]", "=a", errName},
 	{"one long value", formType, "email=", "A", "", nil},
 	{"one long value in pieces", formType, "email=", "A\x01", ";", errLongValue},

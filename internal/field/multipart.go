@@ -67,7 +67,7 @@ func (s *search) inMultipart(body, contentType string) error {
 
 func (s *search) inPart(p *partHeader, content string) error {
 	if p.name == "" {
-		// Rack then takes a name from the other headers.
+		// Backends may still find a name in it, Rack even in the other headers.
 		if s.field.mayBeNamedIn(p.text) {
 			return errPartHeader
 		}

@@ -34,12 +34,17 @@ func trimLead(name string) string {
 // checkLongName refuses a name over maxNameSize whose start leaves it open
 // whether it is the field.
 func (f *Field) checkLongName(start string) error {
-	bare := trimLead(start)
-	_, asItIs := cutName(start, f.segments[0])
-	if _, starts := cutName(bare, f.segments[0]); starts || asItIs || len(bare) < maxNameSize/8 {
+	if f.starts(start) || len(trimLead(start)) < maxNameSize/8 {
 		return errName
 	}
 	return nil
+}
+
+// starts reports whether a name begins like the field.
+func (f *Field) starts(name string) bool {
+	_, asItIs := cutName(name, f.segments[0])
+	_, bare := cutName(trimLead(name), f.segments[0])
+	return asItIs || bare
 }
 
 func (f *Field) matchesAsItIs(name string) (bool, error) {
@@ -67,6 +72,8 @@ func leadsTo(rest string, wanted []string) (bool, error) {
 		inBrackets := rest[0] == '['
 		segment, after, plain := cutSegment(rest)
 		switch {
+		case !plain && len(wanted) > 0 && !mayName(rest, wanted[0]):
+			return false, nil
 		case !plain:
 			return false, errName
 		case len(wanted) > 0 && sameName(segment, wanted[0]):
@@ -135,9 +142,13 @@ func isIndex(segment string) bool {
 func isBlank(r rune) bool { return unicode.IsSpace(r) || fold.IsInvisible(r) }
 
 // mayBeNamedIn reports whether a lenient parser could find the field in text.
-func (f *Field) mayBeNamedIn(text string) bool {
-	// Ruby drops a backslash that starts no escape.
-	return !f.ascii || strings.Contains(text, `\u`) || strings.Contains(lowerASCII(text, '\\'), strings.ToLower(f.segments[0]))
+func (f *Field) mayBeNamedIn(text string) bool { return mayName(text, f.segments[0]) }
+
+// mayName looks for the first word of a segment, since PHP has several ways to join
+// words. Ruby and Rack drop a backslash that starts no escape.
+func mayName(text, segment string) bool {
+	word, _, _ := strings.Cut(strings.TrimLeft(strings.ReplaceAll(segment, " ", "_"), "_"), "_")
+	return !isASCII(word) || strings.Contains(text, `\u`) || strings.Contains(lowerASCII(text, '\\'), strings.ToLower(word))
 }
 
 // lowerASCII is much quicker than strings.ToLower on text that is not ASCII.

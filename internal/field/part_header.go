@@ -29,8 +29,13 @@ func readPartHeader(header string) (p partHeader, err error) {
 		}
 		switch value = strings.TrimSpace(value); {
 		case strings.EqualFold(key, "Content-Disposition"):
-			if dispositions++; dispositions > 1 || !p.readDisposition(value) {
-				return p, errPartHeader
+			// An odd one does no harm if it cannot name the field, which only an encoding could hide.
+			dispositions++
+			if plain := p.readDisposition(value); !plain {
+				p.name = ""
+				if strings.ContainsAny(value, "*%") || strings.Contains(value, "=?") {
+					return p, errPartHeader
+				}
 			}
 		case strings.EqualFold(key, "Content-Type"):
 			p.contentType += ";" + value
@@ -40,7 +45,7 @@ func readPartHeader(header string) (p partHeader, err error) {
 		}
 	}
 	// Rack finds the word anywhere in the header.
-	if strings.Count(lowerASCII(header), "content-disposition") != dispositions {
+	if dispositions > 1 || strings.Count(lowerASCII(header), "content-disposition:") != dispositions {
 		return p, errPartHeader
 	}
 	return p, nil

@@ -22,6 +22,7 @@ var formReadings = []reading{
 	{"semicolon", "email", formType, "x=1;email=a;y=2&email=b;c", "a b;c b"},
 	{"stray percent sign", "email", formType, "x=%zz%41&email=100%", "100%"},
 	{"odd names of other fields", "email", formType, "a]b[=1&[x]y=2&email-2]=3&email+address=4&_email=on&email=a", "a"},
+	{"odd name beside the field", "user.email", formType, "user[tags[]]=1&user[email]=a", "a"},
 	{"ASP.NET's name", "email", formType, "%u0065mail=a", "a"},
 	{"space around a name", "email", formType, "+email=a&email%09=b&email%C2%A0=c", "a b c"},
 	{"Python's word for Latin-1", "email", formType + "; charset=latin-1", "email=a%A0%85", "a"},
@@ -69,6 +70,10 @@ var multipartReadings = []reading{
 	{"nested", "user.email", multipartType, parts(part(`name="user[email]"`, "a"), part(`name=user.email`, "b")), "a b"},
 	{".NET's upload", "email", multipartType, parts(part("name=email", "a"), part(`name=f; filename=a.txt; filename*=utf-8''a.txt`, "b")), "a"},
 	{"Apache's part", "email", multipartType, parts(part("name=\"email\"\r\nContent-Type: text/plain; charset=UTF-8\r\nContent-Transfer-Encoding: 8bit", "a")), "a"},
+	{"odd names of other parts", "email", multipartType, parts(
+		part(`name="App\Form[x]"`, "1"), part(`name=""`, "2"), part(`name=items[0]`, "3"), part(`filename="12:30.png"; name="f"`, "4"),
+		part(`name="g"; filename="a\"`, "5"), part(`name="h"; filename="Content-Disposition.txt"`, "6"), part("name=email", "a"),
+	), "a"},
 	{"odd file names", "email", multipartType, parts(part(`name="f"; filename="C:\a; b \"name\" é.txt"`, "x"), part(`name="g"; filename=""`, "")), ""},
 	{"with a filename", "email", multipartType, parts(part(`name="email"; filename="f"`, "a")), "a"},
 	{"part in Latin-1", "email", multipartType, parts(part("name=email\r\nContent-Type: text/plain; charset=latin1", "\xE9")), "e"},
@@ -236,7 +241,8 @@ func TestMaxValuesCoversQueryAndBodyTogether(t *testing.T) {
 
 func TestCharsetAppliesToTheQueryString(t *testing.T) {
 	r := post(formType+"; charset=cp037", "")
-	wantValues(t, r, "email")
+	r.URL.RawQuery = "email=a%40b"
+	wantValues(t, r, "email", "a@b")
 	r.URL.RawQuery = "%85%94%81%89%93=%81"
 	wantRefusal(t, r, errCharset)
 }
@@ -303,6 +309,7 @@ func TestCredentials(t *testing.T) {
 		"Basic w6FubjpwdwE=":          "basic YW5uOnB3AQ==", // the user loses its accent, and the password nothing
 		"Bearer\t1|aB.c":              "bearer 1|aB.c",
 		`Digest username="a", nc=1`:   `digest username="a", nc=1`,
+		`Media Device="Jörg"`:         `media Device="Jörg"`,
 		"sk-Raw":                      "sk-Raw",
 		"Basic YW5u!*OnB3ZA==":        "refused",
 		"Basic YW5u OnB3ZA==":         "refused",

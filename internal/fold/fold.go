@@ -13,10 +13,13 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/unicode/rangetable"
 )
 
 // Latin, Greek and Cyrillic end here. No mark on one of their letters is a vowel.
 const lastAlphabetRune = 0x052F
+
+var invisible = rangetable.Merge(unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point, rangetable.New(utf8.RuneError))
 
 // Account folds a name that people type, in which letter case means nothing.
 func Account(text string) string { return strings.ToLower(Token(text)) }
@@ -79,5 +82,5 @@ func IsInvisible(r rune) bool {
 	if r <= unicode.MaxLatin1 && r != '\u00AD' {
 		return unicode.IsControl(r) && !unicode.IsSpace(r)
 	}
-	return r == utf8.RuneError || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+	return unicode.Is(invisible, r)
 }

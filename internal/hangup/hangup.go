@@ -5,29 +5,39 @@ package hangup
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
 // Patience is how long after the client has left a status is waited for.
-const Patience = 30 * time.Second
+const Patience = 15 * time.Second
 
 // A Grace keeps one request going.
 type Grace struct {
 	request  *http.Request
 	original context.Context
 	known    chan struct{}
+	denied   atomic.Bool
 	stop     func() bool
 	cancel   context.CancelFunc
 }
 
 // Begin changes r's context in place, since Caddy's placeholders and log read that
-// very request. Closing exit ends the grace early. The caller must End it.
-func Begin(r *http.Request, exit <-chan struct{}) *Grace {
+// very request. Once the client has left, the request needs a seat, which enter
+// returns nil for if there is none. Closing exit ends the grace early. The caller
+// must End it.
+func Begin(r *http.Request, enter func() (leave func()), exit <-chan struct{}) *Grace {
 	g := &Grace{request: r, original: r.Context(), known: make(chan struct{})}
 	var ctx context.Context
 	ctx, g.cancel = context.WithCancel(context.WithoutCancel(g.original))
 	g.stop = context.AfterFunc(g.original, func() {
 		defer g.cancel()
+		leave := enter()
+		if leave == nil {
+			g.denied.Store(true)
+			return
+		}
+		defer leave()
 		select {
 		case <-g.known:
 		case <-ctx.Done():
@@ -41,6 +51,9 @@ func Begin(r *http.Request, exit <-chan struct{}) *Grace {
 
 // StatusKnown lets a hang-up cancel the request again. It is called at most once.
 func (g *Grace) StatusKnown() { close(g.known) }
+
+// Denied reports whether the request was cancelled at once, for want of a seat.
+func (g *Grace) Denied() bool { return g.denied.Load() }
 
 // End gives the request its own context back.
 func (g *Grace) End() {

@@ -22,7 +22,7 @@ func TestRequestOutlivesItsClientUntil(t *testing.T) {
 			client, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
 			r, exit, began := httptest.NewRequestWithContext(client, http.MethodGet, "/", nil), make(chan struct{}), time.Now()
-			g := Begin(r, exit)
+			g := Begin(r, func() func() { return func() {} }, exit)
 			time.AfterFunc(3*time.Second, func() { tt.happens(g, exit) })
 			<-r.Context().Done()
 			if g.End(); time.Since(began) != tt.want || r.Context() != client {

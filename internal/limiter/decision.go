@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"context"
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -23,6 +24,7 @@ type Decision struct {
 	limiter         *Limiter
 	slots, attempts *hold
 	settled         bool
+	stopFreeing     func() bool
 }
 
 func (d *Decision) ask(op store.Op) {
@@ -142,14 +144,21 @@ func (d *Decision) Unsettled() bool {
 	return false
 }
 
-// AwaitsStatus reports whether such a charge is enforced.
-func (d *Decision) AwaitsStatus() bool {
+// AwaitsStatus returns the key of such a charge that is enforced, if there is one.
+func (d *Decision) AwaitsStatus() (key store.Key, found bool) {
 	for i := range d.Results {
 		if d.provisional(i) && !d.Checks[i].Dry {
-			return true
+			return d.Checks[i].Key, true
 		}
 	}
-	return false
+	return key, false
+}
+
+// FreeSlotsAfter frees the request's slots when ctx ends, if it has not ended first.
+func (d *Decision) FreeSlotsAfter(ctx context.Context) {
+	if slots, leases := d.slots, d.limiter.leases; slots != nil && d.stopFreeing == nil {
+		d.stopFreeing = context.AfterFunc(ctx, func() { leases.release(slots) })
+	}
 }
 
 func (d *Decision) provisional(i int) bool {
@@ -183,7 +192,9 @@ func (d *Decision) Settle(keep func(i int) bool) {
 func (d *Decision) End() {
 	d.Settle(func(int) bool { return true })
 	d.limiter.leases.release(d.attempts)
-	d.limiter.leases.release(d.slots)
+	if d.stopFreeing == nil || d.stopFreeing() {
+		d.limiter.leases.release(d.slots)
+	}
 	if l := d.limiter; l.users.Add(-1) == 0 && l.retired.Load() {
 		go l.close()
 	}

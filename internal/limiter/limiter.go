@@ -19,6 +19,8 @@ type Client interface {
 	Address() netip.Addr
 	// Hold is called when the request begins to wait, and end when it has done.
 	Hold() (end func())
+	// BlocksOthers reports whether holding it may keep attempts in flight from ending.
+	BlocksOthers() bool
 }
 
 // A Limiter decides requests in one store.

@@ -20,6 +20,7 @@ import (
 type client byte
 
 func (c client) Address() netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(c)}) }
+func (client) BlocksOthers() bool    { return false }
 func (client) Hold() func()          { return func() {} }
 
 // A desk is a limiter in a bubble, where time passes only when all wait.

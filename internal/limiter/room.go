@@ -85,6 +85,16 @@ func (r *Room) enter(s seat) bool {
 	return true
 }
 
+// Enter takes a seat for a request that is kept for another reason than a limit's
+// wait. It returns nil if there is none.
+func (r *Room) Enter(key store.Key, address netip.Addr) (leave func()) {
+	s := seat{key, address}
+	if !r.enter(s) {
+		return nil
+	}
+	return func() { r.leave(s) }
+}
+
 func (r *Room) leave(s seat) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -14,7 +14,8 @@ const (
 	// patience is how long requests wait for attempts in flight, in a line that
 	// does not move.
 	patience = 30 * time.Second
-	// delayPatience is how long one waits for them in the hope of being spared a delay.
+	// delayPatience is how long one waits for them in the hope of being spared a delay,
+	// or if it may itself be what they wait for.
 	delayPatience = 5 * time.Second
 )
 
@@ -190,14 +191,18 @@ func (w *waiter) awaitOutcomes() {
 		}
 		first = first || woken == called
 		wasPatient := time.Since(began) >= delayPatience && w.acceptDelays()
-		left := patience - min(time.Since(began), time.Since(room.lastMoved(place)))
+		most := patience
+		if w.client.BlocksOthers() {
+			most = delayPatience
+		}
+		left := most - min(time.Since(began), time.Since(room.lastMoved(place)))
 		if first || wasPatient || left <= 0 {
 			w.take()
 		}
 		if left <= 0 {
 			return
 		}
-		if next = left; first {
+		if next = min(left, delayPatience); first {
 			next = pollInterval
 		}
 	}

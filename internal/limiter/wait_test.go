@@ -61,6 +61,23 @@ func TestAttemptsInFlightAdviseASecond(t *testing.T) {
 	})
 }
 
+type blocker struct{ client }
+
+func (blocker) BlocksOthers() bool { return true }
+
+func TestRequestThatMayBlockTheAttemptsGivesUpSoon(t *testing.T) {
+	atDesk(t, func(d desk) {
+		limit := failuresOnly(delayed(1))
+		upload, began := d.decide(d.Context(), limit), time.Now()
+		defer upload.End()
+		refused := d.Decide(d.Context(), blocker{}, upload.Checks, nil)
+		defer refused.End()
+		if refused.Admitted() || time.Since(began) != 5*time.Second {
+			d.Errorf("after %v: %+v", time.Since(began), refused)
+		}
+	})
+}
+
 func TestKeysAndAddressesGetAShareOfTheRoom(t *testing.T) {
 	limit := storetest.Limit(algorithms.LeakyBucket, 1, time.Second)
 	limit.MaxWait = 3600 * algorithms.Second

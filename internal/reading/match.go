@@ -93,14 +93,17 @@ func (rs *Readings) matchesUnstripped(sets caddyhttp.MatcherSets, r *http.Reques
 }
 
 // Widen adds what backends route alike: a path with and without its final slash,
-// and HEAD beside GET. It leaves alone what stands under "not", and a broken
+// a PHP script with any path after it, and HEAD beside GET. It leaves alone what stands under "not", and a broken
 // matcher, which Caddy will report.
 func Widen(sets caddyhttp.RawMatcherSets) caddyhttp.RawMatcherSets {
 	sets = slices.Clone(sets)
 	for i := range sets {
 		sets[i] = maps.Clone(sets[i])
 		widenList(sets[i], "path", func(path string) []string {
-			if bare := strings.TrimSuffix(path, "/"); bare != "" && !strings.HasSuffix(path, "*") {
+			switch bare := strings.TrimSuffix(path, "/"); {
+			case strings.HasSuffix(strings.ToLower(path), ".php"):
+				return []string{path, path + "/*"}
+			case bare != "" && !strings.HasSuffix(path, "*"):
 				return []string{bare, bare + "/"}
 			}
 			return []string{path}

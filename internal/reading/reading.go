@@ -15,6 +15,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
 )
 
 // Readings are those of one request.
@@ -27,8 +28,9 @@ type Readings struct {
 	unstripped []*http.Request
 }
 
-// Of works out the readings of r.
-func Of(r *http.Request) Readings {
+// Of works out the readings of r. prefixes returns those that may have been stripped
+// from its path so far, in order.
+func Of(r *http.Request, prefixes func() []string) Readings {
 	// Some backends take "post" for POST, and all a host with a final dot for the host.
 	method, host := strings.ToUpper(r.Method), strings.TrimSuffix(strings.Replace(r.Host, ".:", ":", 1), ".")
 	if method != r.Method || host != r.Host {
@@ -39,23 +41,35 @@ func Of(r *http.Request) Readings {
 
 	sent, ok := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
 	sameMethod := strings.EqualFold(sent.Method, method)
-	if !ok || sameMethod && sent.URL.Path == r.URL.Path && sent.URL.RawPath == r.URL.RawPath && sent.URL.RawQuery == r.URL.RawQuery {
+	if !ok || sameMethod && sameURL(sent.URL, r.URL) {
 		return readings
 	}
 	asked := variant(r, *sent.URL)
 	asked.Method = strings.ToUpper(sent.Method)
-	all := append([]*http.Request{asked}, respellings(asked)...)
-	if sameMethod && isStripped(sent.URL.Path, r.URL.Path) {
-		readings.unstripped = all
-	} else {
-		readings.others = append(readings.others, all...)
+	if stripped := strip(asked, prefixes()); stripped != asked {
+		readings.unstripped = append([]*http.Request{asked}, respellings(asked)...)
+		if asked = stripped; sameMethod && sameURL(asked.URL, r.URL) {
+			return readings
+		}
 	}
+	readings.others = append(append(readings.others, asked), respellings(asked)...)
 	return readings
 }
 
-func isStripped(asked, now string) bool {
-	asked, now = caddyhttp.CleanPath(asked, true), caddyhttp.CleanPath("/"+now, true)
-	return asked != now && (now == "/" || strings.HasSuffix(asked, now))
+func sameURL(a, b *url.URL) bool {
+	return a.Path == b.Path && a.RawPath == b.RawPath && a.RawQuery == b.RawQuery
+}
+
+// strip takes off each prefix that fits, as Caddy has. It returns r if none does.
+func strip(r *http.Request, prefixes []string) *http.Request {
+	for _, prefix := range prefixes {
+		stripped := variant(r, *r.URL)
+		rewrite.Rewrite{StripPathPrefix: prefix}.Rewrite(stripped, ReplacerOf(r))
+		if caddyhttp.CleanPath(stripped.URL.Path, true) != caddyhttp.CleanPath(r.URL.Path, true) {
+			r = stripped
+		}
+	}
+	return r
 }
 
 func respellings(r *http.Request) (others []*http.Request) {

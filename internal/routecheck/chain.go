@@ -28,6 +28,12 @@ type Step struct {
 	ForwardAuth bool
 	// Rewrites is set if later matchers may see another path or method.
 	Rewrites bool
+	// Strips is the prefix that it takes off the path, if any.
+	Strips string
+	// TurnsAway is set if it answers a wrong password itself.
+	TurnsAway bool
+	// Zones are those that it limits.
+	Zones []string
 	// Plugin is set if it is not Caddy's own, and so may supply any placeholder.
 	Plugin bool
 	// Responds is set if it never calls the next handler.

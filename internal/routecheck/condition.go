@@ -111,6 +111,14 @@ func (c Condition) Mentions(text string) bool {
 	})
 }
 
+// Paths lists the patterns of c's path matchers.
+func (c Condition) Paths() (patterns []string) {
+	for _, s := range c {
+		patterns = slices.Concat(patterns, decode[[]string](s["path"]), s.negated().Paths())
+	}
+	return patterns
+}
+
 // Headers lists the request headers that c matches on.
 func (c Condition) Headers() (names []string) {
 	for _, s := range c {

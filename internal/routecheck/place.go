@@ -101,6 +101,16 @@ func (p Place) MayBeAfter(provides func(Step) bool) bool {
 	return p.precededBy(provides, func(earlier int) bool { return p.chain.mayPrecede(earlier, p.index, p.routes) })
 }
 
+// StrippedPrefixes lists, in order, what earlier steps may have taken off the path.
+func (p Place) StrippedPrefixes() (prefixes []string) {
+	for earlier, s := range p.chain[:p.index] {
+		if s.Strips != "" && p.chain.mayPrecede(earlier, p.index, p.routes) {
+			prefixes = append(prefixes, s.Strips)
+		}
+	}
+	return prefixes
+}
+
 // AlwaysAfter reports whether every request here has passed a step that provides.
 // It may be another step for each path.
 func (p Place) AlwaysAfter(provides func(Step) bool) bool {

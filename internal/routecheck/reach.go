@@ -14,7 +14,7 @@ type Reach int
 const (
 	// Reached is also the answer where the matchers leave it open.
 	Reached Reach = iota
-	// NotAlways means that a backend in an earlier block answers some of them.
+	// NotAlways means that a proxy in an earlier block answers some of them.
 	NotAlways
 	// Redirected means that all are, which costs no backend anything.
 	Redirected
@@ -54,8 +54,23 @@ func (p Place) Reach() Reach {
 		return Reached
 	case !p.followedBy(func(s Step) bool { return s.Responds || s.Backend != "" || s.Plugin }):
 		return Never
+	case slices.ContainsFunc(before, func(s Step) bool { return inBlock(s) && strings.HasPrefix(s.Backend, ProxyTo) }):
+		return NotAlways
 	}
-	return NotAlways
+	return Reached // serving files first is a usual way to spare them a limit
+}
+
+// Impossible reports whether two of the place's matchers exclude each other. After a
+// rewrite they may each fit another reading.
+func (p Place) Impossible() bool {
+	for i, route := range p.routes {
+		if slices.ContainsFunc(p.routes[:i], func(other *Route) bool { return route.When.Excludes(other.When) }) {
+			return !slices.ContainsFunc(p.chain[:p.index], func(s Step) bool {
+				return s.Rewrites && !rivals(s.Routes, p.routes) && !isOtherSite(s.Routes, p.routes)
+			})
+		}
+	}
+	return false
 }
 
 func isOtherSite(routes, own []*Route) bool {
@@ -95,8 +110,9 @@ func (p Place) followedBy(wanted func(Step) bool) bool {
 }
 
 // PathHasWayRound reports whether a route around the place picks requests by path,
-// while those that it misses go on to the very backend that the others get.
-func (p Place) PathHasWayRound() bool {
+// while those that it misses go on to the very backend that the others get, and
+// meet no other use of the zone.
+func (p Place) PathHasWayRound(zone string) bool {
 	return slices.ContainsFunc(p.routes, func(route *Route) bool {
 		if !route.When.readsPath() {
 			return false
@@ -112,11 +128,10 @@ func (p Place) PathHasWayRound() bool {
 			}
 		}
 		return slices.ContainsFunc(outside, func(s Step) bool {
-			if len(inside) == 0 {
-				return !rivals(s.Routes, p.routes) && !apart(s.Routes, p.routes)
-			}
 			sameBackend := func(other Step) bool { return other.Backend == s.Backend && strings.HasPrefix(s.Backend, ProxyTo) }
-			return slices.ContainsFunc(inside, sameBackend)
+			follows := len(inside) == 0 && !rivals(s.Routes, p.routes) && !apart(s.Routes, p.routes)
+			limited := func(other Step) bool { return slices.Contains(other.Zones, zone) && certain(other.Routes, s.Routes) }
+			return (follows || slices.ContainsFunc(inside, sameBackend)) && !slices.ContainsFunc(p.chain, limited)
 		})
 	})
 }

@@ -3,7 +3,7 @@
 -- is the eviction policy, if the user may ask for it. The third names the rules that a
 -- Cluster would need.
 
-local key, denied = KEYS[1], {}
+local key, denied = KEYS[1] or ARGV[1], {}
 -- The arguments only have to be of the right number.
 local commands = {
   { 'time' },

@@ -119,7 +119,10 @@ func (l *lane) try(op store.Op, checks []store.Check, together int) (results []s
 		calls[len(calls)-1].add(newRequest(op, some))
 	}
 	for i, failure := range l.send(calls) {
-		err = cmp.Or(err, failure)
+		// That one key is another server's must not hide what is wrong with the next.
+		if _, _, redirected := redirection(err); err == nil || redirected && failure != nil {
+			err = failure
+		}
 		for _, result := range calls[i].requests[0].results {
 			results, err = append(results, result), cmp.Or(err, result.Err)
 		}
@@ -132,6 +135,11 @@ func (l *lane) try(op store.Op, checks []store.Check, together int) (results []s
 func (l *lane) checkServer(key store.Key) error {
 	name := string(l.target.appendKeyName(nil, key))
 	answers, err := l.client.Eval(context.Background(), permissionsScript, []string{name}).StringSlice()
+	// A proxy wants a key to route by, and a Cluster's node takes only its own.
+	if _, _, redirected := redirection(err); redirected && l.target.sharded.Load() {
+		l.onRedirection()
+		answers, err = l.client.Eval(context.Background(), permissionsScript, nil, name).StringSlice()
+	}
 	switch {
 	case err != nil:
 		return err
