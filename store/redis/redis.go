@@ -43,7 +43,11 @@ func (s *Store) Do(op store.Op, checks []store.Check) []store.Result {
 		r := newRequest(op, checks)
 		t.given.submit(r, t.target.deadline())
 		results := t.given.await(r)
-		if len(results) == 0 || !showsShards(results[0].Err) || !errors.Is(results[0].Err, store.ErrNotApplied) {
+		if len(results) == 0 || !errors.Is(results[0].Err, store.ErrNotApplied) {
+			return results
+		}
+		// A Cluster may know the given server by another name, and then its lane is closed.
+		if replaced := errors.Is(results[0].Err, errClosed) && t.target.sharded.Load(); !replaced && !showsShards(results[0].Err) {
 			return results
 		}
 		t.split()

@@ -87,6 +87,11 @@ func (l *lane) await(r *request) []store.Result {
 	select {
 	case <-r.done:
 		r.timer.Stop()
+	case <-l.closed:
+		if r.claimed.CompareAndSwap(false, true) && len(r.done) == 0 {
+			return fail(r.results, errClosed) // it joined the queue as the lane was closing
+		}
+		<-r.done
 	case <-r.timer.C:
 		select {
 		case <-r.done:
