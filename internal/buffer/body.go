@@ -100,7 +100,11 @@ func (b *Body) freeIfUnused() {
 		return
 	}
 	// Of a body that was cut off, only the error is of any use.
-	if consumed || b.owners == 0 && b.end != nil && !errors.Is(b.end, io.EOF) {
+	cutOff := b.owners == 0 && b.end != nil && !errors.Is(b.end, io.EOF)
+	if array := b.data; cutOff && len(b.room) > 0 {
+		b.pool.spare.Put(&array)
+	}
+	if consumed || cutOff {
 		b.data, b.offset = nil, 0
 	}
 	for _, release := range b.room {

@@ -108,7 +108,7 @@ func (b *Body) grow(p plan) error {
 		}
 		b.room = append(b.room, release)
 	}
-	b.data = append(make([]byte, 0, size+1), b.data...)
+	b.data = append(b.pool.array(int(size+1)), b.data...)
 	return nil
 }
 

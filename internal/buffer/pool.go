@@ -23,6 +23,9 @@ type Pool struct {
 	bytes, ahead *semaphore.Weighted
 	// wanted counts those who wait for the pool itself, not for their own share.
 	wanted atomic.Int64
+	// spare has the arrays of bodies that were cut off. As garbage, those of a flood
+	// would double the heap.
+	spare sync.Pool
 
 	mu     sync.Mutex
 	shares map[netip.Addr]*share
@@ -36,6 +39,15 @@ type share struct {
 // NewPool returns an empty one.
 func NewPool() *Pool {
 	return &Pool{bytes: semaphore.NewWeighted(poolSize), ahead: semaphore.NewWeighted(aheadSize), shares: map[netip.Addr]*share{}}
+}
+
+func (p *Pool) array(size int) []byte {
+	if size > FreeSize+1 {
+		if spare, ok := p.spare.Get().(*[]byte); ok && cap(*spare) == size {
+			return (*spare)[:0]
+		}
+	}
+	return make([]byte, 0, size)
 }
 
 // reserveAhead takes only what is free at once.
