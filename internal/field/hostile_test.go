@@ -20,7 +20,7 @@ type hostileBody struct {
 var hostileBodies = []hostileBody{
 	{"ampersands", formType, "", "&", "", errManyFields},
 	{"semicolons", formType, "", ";", "", errManyFields},
-	{"most fields", formType, "", "%65mail" + strings.Repeat("[]", 50) + "=%61&", "", nil},
+	{"most fields", formType, "", "%65mail" + strings.Repeat("[0000000000]", 8) + "=%61&", "", nil},
 	{"bad escapes", formType, "email=", "%", "", nil},
 	{"escaped name", formType, "", "%C2%A0", "=a", errName},
 	{"invisible names", formType, "", strings.Repeat("\u200B", 600) + "x=a&", "", nil},
@@ -41,6 +41,7 @@ var hostileBodies = []hostileBody{
 	{"long number", jsonType, `{"email":1.`, "1", "}", nil},
 	{"many documents", jsonType, "", "{}", "", errManyValues},
 	{"broken and undeclared", formType, "[{},", "0,", "", nil},
+	{"broken, with backslashes", textType, `{"a":"`, `\n`, "", nil},
 	{"tiny parts", multipartType, "", "--XyZ\r\n\r\n\r\n", "--XyZ--", errManyFields},
 	{"duplicate parts", multipartType, "", "--XyZ\r\n" + part(`name=email; filename="`+strings.Repeat(";", 50)+`"`, "a\r\n"), "--XyZ--", nil},
 	{"many headers", multipartType, "", "--XyZ\r\n" + strings.Repeat("a:\r\n", 900) + part("name=x", "a\r\n"), "--XyZ--", nil},

@@ -1,7 +1,6 @@
 package field
 
 import (
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -11,6 +10,9 @@ import (
 
 // maxNameSize is the longest name in a form that is read to its end.
 const maxNameSize = 2 << 10
+
+// maxArrays is how many a name may go through on its way to the field.
+const maxArrays = 8
 
 // matches reports whether a form field, part or cookie of this name is the field.
 // A name that starts like the field and goes on in no plain way is an error: what
@@ -68,7 +70,7 @@ func leadsTo(rest string, wanted []string) (bool, error) {
 	if strings.IndexByte(rest, 0) >= 0 {
 		return false, errName
 	}
-	for afterBrackets := false; rest != ""; {
+	for afterBrackets, arrays := false, 0; rest != ""; {
 		inBrackets := rest[0] == '['
 		segment, after, plain := cutSegment(rest)
 		switch {
@@ -79,6 +81,9 @@ func leadsTo(rest string, wanted []string) (bool, error) {
 		case len(wanted) > 0 && sameName(segment, wanted[0]):
 			wanted = wanted[1:]
 		case segment == "" || inBrackets && isIndex(segment):
+			if arrays++; arrays > maxArrays {
+				return false, errName
+			}
 		case len(wanted) == 0 && inBrackets:
 			return false, errObjectValue
 		case afterBrackets && !inBrackets && (len(wanted) == 0 || strings.Contains(after, "[")):
@@ -144,23 +149,21 @@ func isBlank(r rune) bool { return unicode.IsSpace(r) || fold.IsInvisible(r) }
 // mayBeNamedIn reports whether a lenient parser could find the field in text.
 func (f *Field) mayBeNamedIn(text string) bool { return mayName(text, f.segments[0]) }
 
+var withoutBackslashes = strings.NewReplacer(`\`, "")
+
 // mayName looks for the first word of a segment, since PHP has several ways to join
 // words. Ruby and Rack drop a backslash that starts no escape.
 func mayName(text, segment string) bool {
 	word, _, _ := strings.Cut(strings.TrimLeft(strings.ReplaceAll(segment, " ", "_"), "_"), "_")
-	return !isASCII(word) || strings.Contains(text, `\u`) || strings.Contains(lowerASCII(text, '\\'), strings.ToLower(word))
+	return !isASCII(word) || strings.Contains(text, `\u`) || strings.Contains(lowerASCII(withoutBackslashes.Replace(text)), strings.ToLower(word))
 }
 
 // lowerASCII is much quicker than strings.ToLower on text that is not ASCII.
-// It leaves out any bytes that are given.
-func lowerASCII(text string, without ...byte) string {
-	lower := make([]byte, 0, len(text))
-	for _, b := range []byte(text) {
-		if 'A' <= b && b <= 'Z' {
-			b += 'a' - 'A'
-		}
-		if !slices.Contains(without, b) {
-			lower = append(lower, b)
+func lowerASCII(text string) string {
+	lower := []byte(text)
+	for i, b := range lower {
+		if b-'A' < 26 {
+			lower[i] = b + 'a' - 'A'
 		}
 	}
 	return string(lower)
