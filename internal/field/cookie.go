@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/charmap"
+
+	"github.com/caddysluice/caddy-sluice/internal/fold"
 )
 
 // Python's servers write and read these escapes inside a quoted cookie.
@@ -63,8 +65,12 @@ func (s *search) addCookie(value string) error {
 	if !plain || !isASCII(value) && decoded != unquote(value) {
 		return errEscape
 	}
-	// Base64 has plus signs, which Rack turns into spaces, and a database then drops at the ends.
-	readings := []string{decoded, strings.Trim(decoded, "+ ")}
+	if err := s.add(decoded); err != nil {
+		return err
+	}
+	// To Rack a plus sign is a space, which a database then drops at the ends. The
+	// shared spelling has plus signs, so that base64 needs no second key.
+	readings := []string{strings.Trim(strings.ReplaceAll(fold.Token(decoded), " ", "+"), "+")}
 	if isQuoted(value) && strings.Contains(value, `\`) {
 		readings = append(readings, cookieEscape.ReplaceAllStringFunc(unquote(value), unescapeOctal))
 	}

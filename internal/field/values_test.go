@@ -289,7 +289,7 @@ func TestCookies(t *testing.T) {
 		`sess_id="%61+b=="; sess_id.sig=x`:    "a+b==",
 		`sess%5Fid=a++`:                       "a++ a",
 		`sess_id="\141"`:                      `\141 a`,
-		`sess_id=John Smith; x={"a":1, b=2}"`: "John Smith",
+		`sess_id=John Smith; x={"a":1, b=2}"`: "John Smith John+Smith",
 		`sess_id=í`:                           "i A",
 		`sess_id = a`:                         "a",
 		`x=1, sess_id=a`:                      "refused",
