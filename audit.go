@@ -79,7 +79,7 @@ func (a auditor) checkKeys() error {
 			a.warn("the key "+t.text+" always has a value, so the templates after it are never used",
 				"to combine placeholders in one key, put them in one pair of quotes")
 		}
-		if long := longForm(t.text); len(t.placeholders) == 0 && (strings.Contains(long, "client_ip") || strings.Contains(long, ".remote.")) {
+		if len(t.placeholders) == 0 && namesAddress(longForm(t.text)) {
 			a.warn("the key "+t.text+" is plain text, so all clients share one count", "write {client_ip}, with its braces")
 		}
 		for _, p := range t.placeholders {
@@ -92,6 +92,10 @@ func (a auditor) checkKeys() error {
 		}
 	}
 	return nil
+}
+
+func namesAddress(placeholder string) bool {
+	return strings.Contains(placeholder, "client_ip") || strings.Contains(placeholder, ".remote.")
 }
 
 func (a auditor) checkKeyHeader(header string) {

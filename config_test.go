@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -53,9 +52,7 @@ func configRunFiles(t *testing.T, dir string, result func(*testing.T, string) st
 				parts[i+1] = got
 			}
 			if *configUpdate {
-				if err := os.WriteFile(path, []byte(strings.Join(parts, configDivider)), 0o600); err != nil {
-					t.Fatal(err)
-				}
+				writeFile(t, path, strings.Join(parts, configDivider))
 			}
 		})
 	}

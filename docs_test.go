@@ -42,9 +42,7 @@ func TestEveryCaddyfileInTheDocsLoadsWithoutAWarning(t *testing.T) {
 
 	for name, caddyfile := range caddyfiles {
 		path := filepath.Join(t.TempDir(), "Caddyfile")
-		if err := os.WriteFile(path, []byte(caddytest.Prepare(caddyfile)), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		writeFile(t, path, caddytest.Prepare(caddyfile))
 		if output, code := caddytest.Run(t, env, "validate", "--config", path); code != 0 || strings.Contains(output, `"fix"`) {
 			t.Errorf("%s:\n%s", name, output)
 		}

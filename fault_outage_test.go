@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -75,9 +74,7 @@ func TestFaultStopsNoStartReloadOrValidate(t *testing.T) {
 	}
 
 	path := filepath.Join(t.TempDir(), "Caddyfile")
-	if err := os.WriteFile(path, []byte(caddytest.Prepare(caddyfile)), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	writeFile(t, path, caddytest.Prepare(caddyfile))
 	if output, status := caddytest.Run(t, nil, "validate", "--config", path); status != 0 {
 		t.Errorf("validate ended with status %d:\n%s", status, output)
 	}

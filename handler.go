@@ -116,7 +116,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		if err := h.app.register(ctx, zone, !h.DisableMetrics); err != nil {
 			return within(zone.label(), err)
 		}
-		if zone.mayHold() {
+		if !zone.DryRun && zone.rules.base.MayHold() {
 			h.holders++
 		}
 	}

@@ -22,7 +22,13 @@ type requestBody struct {
 	buffer *buffer.Body
 	data   []byte
 	err    error
-	fields map[string][]string
+	fields map[string]scan
+}
+
+// A scan is what came of looking for one field, which several zones may share.
+type scan struct {
+	values []string
+	err    error
 }
 
 func (q *request) bodyData() ([]byte, error) {
@@ -33,22 +39,19 @@ func (q *request) bodyData() ([]byte, error) {
 }
 
 func (q *request) bodyField(name string, f *field.Field) ([]string, error) {
-	if values, known := q.body.fields[name]; known {
-		return values, nil
+	if found, known := q.body.fields[name]; known {
+		return found.values, found.err
 	}
 	data, err := q.bodyData()
 	if err != nil {
 		return nil, err
 	}
 	values, err := f.InBody(q.Request, data)
-	if err != nil {
-		return nil, err
-	}
 	if q.body.fields == nil {
-		q.body.fields = map[string][]string{}
+		q.body.fields = map[string]scan{}
 	}
-	q.body.fields[name] = values
-	return values, nil
+	q.body.fields[name] = scan{values, err}
+	return values, err
 }
 
 // wholeBody stands in for Caddy's placeholder, which reads without a cap.

@@ -3,7 +3,6 @@ package sluice_test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,9 +38,7 @@ var faultTopologies = map[string]func(t *testing.T) (store string, arrived func(
 	"password in a file": func(t *testing.T) (string, func() bool) {
 		const password = "p@ss/w#rd {env.HOME}%"
 		server, path := redistest.Start(t, "--requirepass", password), filepath.Join(t.TempDir(), "password")
-		if err := os.WriteFile(path, []byte(password+"\n"), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		writeFile(t, path, password+"\n")
 		return faultStore("redis://:replaced@"+server.Addr, "password {file."+path+"}"), faultHolds(t, server, faultAnnKey)
 	},
 	"TLS with a private CA and a client certificate": func(t *testing.T) (string, func() bool) {

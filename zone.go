@@ -124,11 +124,6 @@ func (z *Zone) provision(ctx caddy.Context) (err error) {
 
 var prepareFolding = sync.OnceFunc(func() { go fold.Prepare() })
 
-// mayHold reports whether the zone can make an admitted request wait.
-func (z *Zone) mayHold() bool {
-	return !z.DryRun && (len(z.Delay) > 0 || z.rules.base.Algorithm.Queues)
-}
-
 // counts reports whether a response with this status stays charged.
 func (z *Zone) counts(status int) bool {
 	return slices.ContainsFunc(z.CountStatus, func(s Status) bool { return caddyhttp.StatusCodeMatches(status, int(s)) })

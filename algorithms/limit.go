@@ -69,6 +69,9 @@ func (l *Limit) Capacity() int64 {
 // Fits reports whether an unused key could pay cost.
 func (l *Limit) Fits(cost int64) bool { return l.Algorithm.Queues || cost <= l.Capacity() }
 
+// MayHold reports whether an admitted request can be made to wait.
+func (l *Limit) MayHold() bool { return len(l.Delays) > 0 || l.Algorithm.Queues }
+
 // Remaining is what clients are told is left once used units are spent.
 func (l *Limit) Remaining(used int64) int64 { return max(0, min(l.Quota(), l.Capacity())-used) }
 

@@ -40,12 +40,11 @@ type Body struct {
 	// cut-off body must not pass for a whole one.
 	end error
 	// noRoom is why the last goroutine stopped short.
-	noRoom error
-	onEnd  func()
-	// owners is the handlers that have not released it, and keepers those of
-	// them that will look at it after the backend has.
-	owners, keepers int
-	started         bool // the next handler has begun to read
+	noRoom  error
+	onEnd   func()
+	owners  int  // the handlers that have not released it
+	kept    bool // one of them will look at it after the backend has
+	started bool // the next handler has begun to read
 }
 
 // HasBody reports whether r may have a body. Caddy wraps even an empty one.
@@ -90,12 +89,12 @@ func (b *Body) Release() {
 func (b *Body) Keep() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.keepers++
+	b.kept = true
 }
 
 // freeIfUnused does not wait for the response, which may take long.
 func (b *Body) freeIfUnused() {
-	consumed := b.started && b.offset == len(b.data) && b.keepers == 0
+	consumed := b.started && b.offset == len(b.data) && !b.kept
 	if b.filled != nil || !consumed && b.owners > 0 {
 		return
 	}
@@ -114,8 +113,8 @@ func (b *Body) freeIfUnused() {
 }
 
 // Whole returns the body if all of it is here. Given neither that nor an error, it
-// is still on its way, or found no room. The next handler reads the same bytes, so the caller must
-// not change them.
+// is still on its way, or found no room. The next handler reads the same bytes, so
+// the caller must not change them.
 func (b *Body) Whole() (data []byte, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

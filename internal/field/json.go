@@ -145,9 +145,7 @@ func (w *jsonWalk) member(d *jx.Decoder, key string, wanted []string) error {
 	if w.steps++; w.steps > maxJSONSteps {
 		return errManyValues
 	}
-	if w.charset != nil && !w.field.ascii && !utf8.ValidString(key) {
-		key = decode(w.charset, key)
-	}
+	key = w.decodeName(key)
 	for len(wanted) > 0 {
 		rest, ok := cutName(key, wanted[0])
 		next, _ := utf8.DecodeRuneInString(rest)

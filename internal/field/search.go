@@ -36,11 +36,14 @@ type search struct {
 	typedParts  int
 }
 
-func (s *search) matches(name string) (bool, error) {
+func (s *search) matches(name string) (bool, error) { return s.field.matches(s.decodeName(name)) }
+
+// decodeName skips the work for a field that is ASCII, and so the same in every charset.
+func (s *search) decodeName(name string) string {
 	if s.charset != nil && !s.field.ascii && !utf8.ValidString(name) {
-		name = decode(s.charset, name)
+		return decode(s.charset, name)
 	}
-	return s.field.matches(name)
+	return name
 }
 
 // addBytes adds a value in each charset that it may be in, since some backends

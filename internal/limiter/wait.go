@@ -29,9 +29,7 @@ type waiter struct {
 	endHold func() // set while it has the seat
 }
 
-func mayHold(check *store.Check) bool {
-	return !check.Dry && (len(check.Limit.Delays) > 0 || check.Limit.Algorithm.Queues)
-}
+func mayHold(check *store.Check) bool { return !check.Dry && check.Limit.MayHold() }
 
 func (w *waiter) sit(key store.Key) bool {
 	if w.endHold != nil {

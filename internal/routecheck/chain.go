@@ -52,13 +52,15 @@ func (s Step) Sets(header string) bool {
 	})
 }
 
+func (s Step) mayAnswer() bool { return s.Responds || s.Backend != "" || s.Plugin }
+
 // A Chain is a server's handlers, in the order in which they may run.
 type Chain []Step
 
 // continues reports whether a request can get from step first to step last, as
 // far as the routes' groups and the steps between the two decide that.
 func (c Chain) continues(first int, from []*Route, last int, to []*Route) bool {
-	if slices.ContainsFunc(only(from, to), func(r *Route) bool { return r.Terminal }) || rivals(from, to) {
+	if isOtherSite(from, to) || rivals(from, to) {
 		return false
 	}
 	both := slices.Concat(from, to)
@@ -71,6 +73,11 @@ func (c Chain) mayPrecede(first, last int, to []*Route) bool {
 	rewrites := func(s Step) bool { return s.Rewrites && certain(s.Routes, to) }
 	from := c[first].Routes
 	return c.continues(first, from, last, to) && (!apart(from, to) || slices.ContainsFunc(c[first:last], rewrites))
+}
+
+// isOtherSite reports whether routes has a terminal one that own lacks.
+func isOtherSite(routes, own []*Route) bool {
+	return slices.ContainsFunc(routes, func(r *Route) bool { return r.Terminal && !slices.Contains(own, r) })
 }
 
 // only returns the routes of a that are not in b.

@@ -28,7 +28,7 @@ func (c Chain) At(index int) Place {
 			continue
 		}
 		ways := slices.DeleteFunc(only(earlier.Routes, p.routes), func(r *Route) bool { return len(r.When)+len(r.Rivals) == 0 })
-		if len(ways) == 1 && !ways[0].Terminal {
+		if len(ways) == 1 {
 			p.missed = append(p.missed, ways[0].When...)
 		}
 	}

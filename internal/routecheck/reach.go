@@ -52,7 +52,7 @@ func (p Place) Reach() Reach {
 	switch {
 	case !slices.ContainsFunc(before, inBlock):
 		return Reached
-	case !p.followedBy(func(s Step) bool { return s.Responds || s.Backend != "" || s.Plugin }):
+	case !p.followedBy(Step.mayAnswer):
 		return Never
 	case slices.ContainsFunc(before, func(s Step) bool { return inBlock(s) && strings.HasPrefix(s.Backend, ProxyTo) }):
 		return NotAlways
@@ -71,10 +71,6 @@ func (p Place) Impossible() bool {
 		}
 	}
 	return false
-}
-
-func isOtherSite(routes, own []*Route) bool {
-	return slices.ContainsFunc(routes, func(r *Route) bool { return r.Terminal && !slices.Contains(own, r) })
 }
 
 // answered reports whether every request that enters the given routes meets one of
@@ -120,7 +116,7 @@ func (p Place) PathHasWayRound(zone string) bool {
 		var inside, outside []Step
 		for _, s := range p.chain[p.index+1:] {
 			switch {
-			case !s.Responds && s.Backend == "" && !s.Plugin || isOtherSite(s.Routes, p.routes):
+			case !s.mayAnswer() || isOtherSite(s.Routes, p.routes):
 			case slices.Contains(s.Routes, route):
 				inside = append(inside, s)
 			default:
