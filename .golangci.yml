@@ -53,7 +53,7 @@ linters:
           files:
             - "!$test"
             - "!${base-path}/store/redis/**"
-            - "!${base-path}/internal/redistest/**"
+            - "!${base-path}/internal/testkit/redistest/**"
             - "!${base-path}/bench/**"
           deny:
             - pkg: github.com/redis/go-redis

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/caddysluice/caddy-sluice/internal/reading"
+	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 

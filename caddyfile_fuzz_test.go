@@ -20,7 +20,7 @@ var configDirective = regexp.MustCompile(`(?m)^\trate_limit\w*( .*\{\n(?s:.*?)^\
 
 // FuzzCaddyfile only adapts and compiles, so that no input opens a file or a socket.
 func FuzzCaddyfile(f *testing.F) {
-	paths, _ := filepath.Glob("testdata/config/*/*.txt")
+	paths, _ := filepath.Glob("e2e/testdata/config/*/*.txt")
 	var seeds []string
 	for _, path := range paths {
 		text, err := os.ReadFile(path)

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/earlydata"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
+	"github.com/caddysluice/caddy-sluice/internal/request/earlydata"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/reading"
+	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 

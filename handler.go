@@ -15,9 +15,9 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
-	"github.com/caddysluice/caddy-sluice/internal/earlydata"
 	"github.com/caddysluice/caddy-sluice/internal/quota"
-	"github.com/caddysluice/caddy-sluice/internal/reading"
+	"github.com/caddysluice/caddy-sluice/internal/request/earlydata"
+	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 

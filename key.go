@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/caddysluice/caddy-sluice/internal/field"
-	"github.com/caddysluice/caddy-sluice/internal/spelling"
+	"github.com/caddysluice/caddy-sluice/internal/key/field"
+	"github.com/caddysluice/caddy-sluice/internal/key/spelling"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 

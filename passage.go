@@ -7,10 +7,10 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddysluice/caddy-sluice/internal/hangup"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/quota"
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
+	"github.com/caddysluice/caddy-sluice/internal/request/hangup"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 

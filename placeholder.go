@@ -8,9 +8,9 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddysluice/caddy-sluice/internal/field"
-	"github.com/caddysluice/caddy-sluice/internal/reading"
-	"github.com/caddysluice/caddy-sluice/internal/spelling"
+	"github.com/caddysluice/caddy-sluice/internal/key/field"
+	"github.com/caddysluice/caddy-sluice/internal/key/spelling"
+	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 )
 
 const (

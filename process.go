@@ -7,9 +7,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
 
-	"github.com/caddysluice/caddy-sluice/internal/buffer"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/metrics"
+	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
 	"github.com/caddysluice/caddy-sluice/store/memory"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/buffer"
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
+	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
 )
 
 // A refusal is the check that turned a request away.

@@ -9,7 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddysluice/caddy-sluice/internal/reading"
+	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 )
 
 // A request is what keys are read from. It works out nothing twice.

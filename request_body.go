@@ -5,10 +5,10 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/caddysluice/caddy-sluice/internal/buffer"
-	"github.com/caddysluice/caddy-sluice/internal/field"
-	"github.com/caddysluice/caddy-sluice/internal/spelling"
-	"github.com/caddysluice/caddy-sluice/internal/timeouts"
+	"github.com/caddysluice/caddy-sluice/internal/key/field"
+	"github.com/caddysluice/caddy-sluice/internal/key/spelling"
+	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
+	"github.com/caddysluice/caddy-sluice/internal/request/timeouts"
 )
 
 // dryRunPatience is enough for a body that was sent with its headers.

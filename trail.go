@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/caddysluice/caddy-sluice/internal/quota"
-	"github.com/caddysluice/caddy-sluice/internal/reading"
+	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 )
 
 // trailName is how one handler finds those before it. No template can name this

@@ -11,9 +11,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddysluice/caddy-sluice/internal/fold"
+	"github.com/caddysluice/caddy-sluice/internal/key/fold"
 	"github.com/caddysluice/caddy-sluice/internal/metrics"
-	"github.com/caddysluice/caddy-sluice/internal/reading"
+	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 

@@ -7,8 +7,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/caddysluice/caddy-sluice/internal/caddytest"
-	"github.com/caddysluice/caddy-sluice/internal/freeport"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/caddytest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/freeport"
 )
 
 // sluice is Caddy with this plugin.

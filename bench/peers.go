@@ -5,7 +5,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/caddysluice/caddy-sluice/internal/freeport"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/freeport"
 )
 
 // traefik limits with its rateLimit middleware, a token bucket, on Redis.

@@ -11,7 +11,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/caddysluice/caddy-sluice/internal/redistest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
 
 // programs holds the paths of the binaries. A peer without one is left out.

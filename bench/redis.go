@@ -9,10 +9,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/caddysluice/caddy-sluice/internal/faultproxy"
-	"github.com/caddysluice/caddy-sluice/internal/freeport"
-	"github.com/caddysluice/caddy-sluice/internal/process"
-	"github.com/caddysluice/caddy-sluice/internal/redistest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/faultproxy"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/freeport"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/process"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
 
 // redisServer is a fresh Redis for one case in one round.

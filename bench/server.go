@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/caddysluice/caddy-sluice/internal/freeport"
-	"github.com/caddysluice/caddy-sluice/internal/process"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/freeport"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/process"
 )
 
 // product is a web server that can limit requests.

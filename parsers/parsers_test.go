@@ -29,9 +29,9 @@ import (
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
 
 	_ "github.com/caddysluice/caddy-sluice"
-	"github.com/caddysluice/caddy-sluice/internal/caddytest"
-	"github.com/caddysluice/caddy-sluice/internal/freeport"
-	"github.com/caddysluice/caddy-sluice/internal/process"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/caddytest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/freeport"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/process"
 )
 
 var (

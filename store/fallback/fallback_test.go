@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/redistest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/fallback"
 	"github.com/caddysluice/caddy-sluice/store/memory"

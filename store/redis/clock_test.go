@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/await"
-	"github.com/caddysluice/caddy-sluice/internal/redistest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/await"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/storetest"
 )

@@ -10,7 +10,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/redistest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/storetest"
 )

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/redistest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/memory"
 	"github.com/caddysluice/caddy-sluice/store/storetest"

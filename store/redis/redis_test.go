@@ -8,7 +8,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/redistest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/storetest"
 )
