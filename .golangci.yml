@@ -22,33 +22,147 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports run one way: root → internal/* and store/* → store → algorithms.
+    # Each rule lists all that a package may import from this module.
     depguard:
       rules:
         algorithms:
           list-mode: lax
-          files: ["${base-path}/algorithms/**", "!$test"]
-          allow: [github.com/caddysluice/caddy-sluice/algorithms]
-          deny:
+          files: ["${base-path}/algorithms/**", "${base-path}/store/*.go", "!$test"]
+          allow:
+            - &algorithms github.com/caddysluice/caddy-sluice/algorithms
+          deny: &module
             - pkg: github.com/caddysluice/caddy-sluice
-              desc: algorithms imports nothing else from this module
-        store:
+              desc: imports run one way, as docs/architecture.md shows
+        stores:
           list-mode: lax
-          files: ["${base-path}/store/*.go", "!$test"]
-          allow: [github.com/caddysluice/caddy-sluice/algorithms]
+          files: ["${base-path}/store/*/**", "!$test"]
+          allow:
+            - *algorithms
+            - &contract github.com/caddysluice/caddy-sluice/store$
+            - &memory github.com/caddysluice/caddy-sluice/store/memory
+          deny: *module
+        limiter:
+          list-mode: lax
+          files: ["${base-path}/internal/limiter/**", "!$test"]
+          allow: [*algorithms, *contract]
+          deny: *module
+        engine:
+          list-mode: lax
+          files: ["${base-path}/internal/engine/**", "!$test"]
+          allow:
+            - *algorithms
+            - &stores github.com/caddysluice/caddy-sluice/store
+            - &limiter github.com/caddysluice/caddy-sluice/internal/limiter
+          deny: *module
+        request:
+          list-mode: lax
+          files: ["${base-path}/internal/request/**", "!$test"]
+          allow:
+            - &request github.com/caddysluice/caddy-sluice/internal/request
+            - &rejection github.com/caddysluice/caddy-sluice/internal/rejection
+          deny: *module
+        key:
+          list-mode: lax
+          files: ["${base-path}/internal/key/**", "!$test"]
+          allow:
+            - *algorithms
+            - *contract
+            - *request
+            - *rejection
+            - &key github.com/caddysluice/caddy-sluice/internal/key
+          deny: *module
+        config:
+          list-mode: lax
+          files: ["${base-path}/internal/config/**", "!$test"]
+          allow:
+            - *algorithms
+            - &redis github.com/caddysluice/caddy-sluice/store/redis
+            - *request
+            - *key
+          deny: *module
+        policy:
+          list-mode: lax
+          files: ["${base-path}/internal/policy/**", "!$test"]
+          allow:
+            - *algorithms
+            - *contract
+            - *request
+            - *rejection
+            - *key
+            - &config github.com/caddysluice/caddy-sluice/internal/config
+            - &routecheck github.com/caddysluice/caddy-sluice/internal/routecheck
+          deny: *module
+        audit:
+          list-mode: lax
+          files: ["${base-path}/internal/audit/**", "!$test"]
+          allow:
+            - *request
+            - *key
+            - *config
+            - *routecheck
+            - &policy github.com/caddysluice/caddy-sluice/internal/policy
+          deny: *module
+        decide:
+          list-mode: lax
+          files: ["${base-path}/internal/decide/**", "!$test"]
+          allow: [*algorithms, *contract, *limiter, *request, *config, *policy]
+          deny: *module
+        respond:
+          list-mode: lax
+          files: ["${base-path}/internal/respond/**", "!$test"]
+          allow:
+            - *algorithms
+            - *request
+            - *rejection
+            - *config
+            - &decide github.com/caddysluice/caddy-sluice/internal/decide
+          deny: *module
+        observe:
+          list-mode: lax
+          files: ["${base-path}/internal/observe/**", "!$test"]
+          allow:
+            - *algorithms
+            - *contract
+            - &engine github.com/caddysluice/caddy-sluice/internal/engine
+            - *request
+            - *rejection
+            - *policy
+            - *decide
+          deny: *module
+        admin:
+          list-mode: lax
+          files: ["${base-path}/internal/admin/**", "!$test"]
+          allow:
+            - *algorithms
+            - *contract
+            - *engine
+            - *key
+            - *config
+            - *policy
+            - &observe github.com/caddysluice/caddy-sluice/internal/observe
+          deny: *module
+        listed:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/**"
+            - "!$test"
+            - "!${base-path}/internal/{admin,audit,config,decide,engine,key,limiter,observe,policy,request,respond,testkit}/**"
+          allow: [*algorithms]
           deny:
             - pkg: github.com/caddysluice/caddy-sluice
-              desc: store imports only algorithms from this module
-        root:
-          files: ["${base-path}/algorithms/**", "${base-path}/store/**", "${base-path}/internal/**"]
+              desc: give a new package its rule in .golangci.yml
+        testkit:
+          files: ["${base-path}/*.go", "!$test"]
           deny:
-            - pkg: github.com/caddysluice/caddy-sluice$
-              desc: the root package imports the others, never the reverse
+            - pkg: github.com/caddysluice/caddy-sluice/internal/testkit
+              desc: only tests and the benchmark use the test kit
         caddy:
-          files: ["${base-path}/algorithms/**", "${base-path}/store/**", "${base-path}/internal/limiter/**"]
+          files: ["${base-path}/algorithms/**", "${base-path}/store/**", "${base-path}/internal/{limiter,engine}/**"]
           deny:
             - pkg: github.com/caddyserver/
-              desc: the algorithms, the stores and the limiter know nothing of Caddy
+              desc: the algorithms, the stores, the limiter and the engine know nothing of Caddy
+            - pkg: net/http
+              desc: nor do they know of HTTP
         go-redis:
           files:
             - "!$test"

@@ -1,83 +1,76 @@
 package sluice
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
-	"sync"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddysluice/caddy-sluice/internal/audit"
+	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
-	"github.com/caddysluice/caddy-sluice/internal/metrics"
-	"github.com/caddysluice/caddy-sluice/store/memory"
+	"github.com/caddysluice/caddy-sluice/internal/observe"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
 )
 
-// App holds what all rate_limit handlers share. It needs no configuration
-// unless counts are to be shared through Redis.
+// App keeps the counts of all rate_limit handlers. It needs no configuration unless
+// nodes are to share their counts through Redis.
+//
+// Counts, bans and waiting requests outlive a reload, and so does the connection to
+// Redis while its settings stay the same. Redis cannot fail a load: while it is away,
+// each node limits on its own.
 type App struct {
-	// Where counts are kept. Default: in this process.
-	Store *StoreConfig `json:"store,omitempty"`
+	config.AppOptions
 
-	// The most keys that this process keeps for each zone. Default: 250000.
-	MaxKeys int `json:"max_keys,omitempty"`
+	// Clock replaces the time, for a program that provisions the app itself. The apps
+	// of later configs take over this one's engine, and so its clock.
+	Clock limiter.Clock `json:"-"`
 
-	// The most requests that this process holds at once. Default: 10000.
-	MaxWaiting int `json:"max_waiting,omitempty"`
-
-	backend *backend
-	servers map[*caddyhttp.Server]*serverInfo
-
-	// The admin endpoint is up while handlers still add their zones.
-	mu       sync.Mutex
-	zones    map[string][]*Zone // every use of each name
-	measured map[string]bool    // the zones that have metrics
+	*inheritance
+	backend  *sharedBackend
+	zones    *policy.Registry
+	exporter *observe.Exporter
+	servers  map[*caddyhttp.Server]*server
+	warnings *audit.Warnings // nil until there is a server
 }
 
 // CaddyModule returns the Caddy module information.
 func (*App) CaddyModule() caddy.ModuleInfo {
-	return caddy.ModuleInfo{ID: moduleName, New: func() caddy.Module { return new(App) }}
+	return caddy.ModuleInfo{ID: "rate_limit", New: func() caddy.Module { return new(App) }}
 }
 
-// Provision opens the store, or takes it over from the previous config. It does
-// not connect, so that Redis cannot fail a load.
+// Provision takes over the engine from the previous config, and the store if that is
+// the same. It does not connect.
 func (a *App) Provision(caddy.Context) (err error) {
-	a.servers, a.zones, a.measured = map[*caddyhttp.Server]*serverInfo{}, map[string][]*Zone{}, map[string]bool{}
-	if err := a.check(); err != nil {
+	// Caddy validates only after provisioning, and a store cannot be opened on bad options.
+	if err := a.Validate(); err != nil {
 		return err
 	}
-	if a.backend, err = acquireBackend(a.Store); err != nil {
+	a.inheritance = inherit(a.Clock)
+	a.backend, err = a.acquireBackend(a.Store)
+	if err != nil {
 		return fmt.Errorf("store: %w", err)
 	}
+	a.zones, a.servers = new(policy.Registry), map[*caddyhttp.Server]*server{}
+	a.exporter = observe.NewExporter(a.counters, a.engine, a.backend.Backend)
 	return nil
 }
 
-func (a *App) check() error {
-	switch {
-	case a.MaxKeys < 0:
-		return mistake("max_keys", "must be at least 1")
-	case a.MaxWaiting < 0:
-		return mistake("max_waiting", "must be at least 1")
-	case a.Store != nil:
-		return within("store", a.Store.check())
-	}
-	return nil
-}
+// Validate finds the mistakes that show without the environment.
+func (a *App) Validate() error { return a.AppOptions.Validate() }
 
 // Start applies the settings of the whole process, which a config that is only
 // validated, or fails to load, must not change.
 func (a *App) Start() error {
-	process().table.SetMaxKeys(cmp.Or(a.MaxKeys, memory.DefaultMaxKeys))
-	process().room.SetCapacity(cmp.Or(a.MaxWaiting, limiter.DefaultCapacity))
-	if a.backend.redis != nil {
-		a.backend.redis.Connect()
+	a.engine.SetCaps(a.MaxKeys, a.MaxWaiting)
+	if a.backend.Redis != nil {
+		a.backend.Redis.Connect()
 	}
 	return nil
 }
 
-// Stop does nothing: requests may still be running.
+// Stop does nothing, since requests may still be running.
 func (*App) Stop() error { return nil }
 
 // Cleanup lets go of the store, which stays open if the next config uses it.
@@ -85,39 +78,29 @@ func (a *App) Cleanup() error {
 	if a.backend == nil {
 		return nil
 	}
-	return a.backend.release()
+	return a.releaseBackend(a.backend)
 }
 
-// register makes a zone known to the admin API and, if measured, to Prometheus.
-func (a *App) register(ctx caddy.Context, zone *Zone, measured bool) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if others := a.zones[zone.name]; len(others) > 0 && !others[0].rules.equal(zone.rules) {
-		return errTwoLimits("elsewhere")
+// addZones makes a handler's zones known to the admin API and to Prometheus.
+func (a *App) addZones(ctx caddy.Context, p *policy.Policy) error {
+	for _, zone := range p.Zones {
+		if err := a.zones.Add(zone, "elsewhere"); err != nil {
+			return err
+		}
+		if p.Options.DisableMetrics {
+			continue
+		}
+		if err := a.exporter.Add(ctx.GetMetricsRegistry(), zone.Name); err != nil {
+			return config.InZone(zone.Name, err)
+		}
 	}
-	a.zones[zone.name] = append(a.zones[zone.name], zone)
-	if !measured {
-		return nil
-	}
-	first := len(a.measured) == 0
-	a.measured[zone.name] = true
-	if !first {
-		return nil
-	}
-	return ctx.GetMetricsRegistry().Register(metrics.Collector{
-		Counters: process().counters, TableSize: process().table.Size, Waiting: process().room.Waiting,
-		Zones: a.measuredZones, StoreUp: a.backend.up,
-	})
-}
-
-func (a *App) measuredZones() []string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Collect(maps.Keys(a.measured))
+	return nil
 }
 
 var (
-	_ caddy.App          = (*App)(nil)
-	_ caddy.Provisioner  = (*App)(nil)
-	_ caddy.CleanerUpper = (*App)(nil)
+	_ caddy.App             = (*App)(nil)
+	_ caddy.Provisioner     = (*App)(nil)
+	_ caddy.Validator       = (*App)(nil)
+	_ caddy.CleanerUpper    = (*App)(nil)
+	_ caddyfile.Unmarshaler = (*App)(nil)
 )

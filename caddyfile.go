@@ -1,31 +1,45 @@
 package sluice
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"strconv"
-	"strings"
-
-	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddysluice/caddy-sluice/internal/audit"
+	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
-// A directiveParser reads one rate_limit or rate_limit_after_auth.
-type directiveParser struct {
-	helper  httpcaddyfile.Helper
-	handler *Handler
-}
-
-// parseDirective reads
+// UnmarshalCaddyfile sets up the handler from Caddyfile tokens. rate_limit_after_auth
+// has the same syntax:
 //
 //	rate_limit [<matcher>] <zone> <events> <window>
 //
 //	rate_limit [<matcher>] {
-//		zone <name> { ... }
+//		zone <name> {
+//			match <matchers>
+//			key <template> [<template>...]
+//			events <n>
+//			window <duration>
+//			algorithm <name> {
+//				burst <n>
+//				max_wait <duration>
+//			}
+//			role <placeholder> {
+//				<role> <events> [<burst>]
+//				<role> unlimited
+//			}
+//			cost ...
+//			delay <duration>...
+//			count_status <status>...
+//			ban <duration>
+//			ipv4_prefix <bits>
+//			ipv6_prefix <bits>
+//			store memory
+//			hide_headers
+//			dry_run
+//		}
 //		cost [<default>] {
 //			[<METHOD>] <path> <n>
 //			@name <n>
@@ -38,173 +52,79 @@ type directiveParser struct {
 //		disable_metrics
 //	}
 //
-// The matcher goes inside the handler. On the route, Caddy would sort the
-// directives by it, and match it against one reading of the request only.
+// A dispenser alone has no site around it, so here a matcher cannot be an @name.
+func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	return h.unmarshalDirective(httpcaddyfile.Helper{Dispenser: d}, new(policy.Registry))
+}
+
 func parseDirective(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
-	helper.Next()
-	set, err := helper.ExtractMatcherSet()
-	if err != nil {
+	zones, found := helper.State[config.Name].(*policy.Registry)
+	if !found {
+		zones = new(policy.Registry)
+		helper.State[config.Name] = zones
+	}
+	h := new(Handler)
+	if err := h.unmarshalDirective(helper, zones); err != nil {
 		return nil, err
 	}
-	helper.Next()
-	root := readLine(helper.NextSegment())
-	p := directiveParser{helper, &Handler{Zones: map[string]*Zone{}}}
-	if set != nil {
-		p.handler.MatchRaw = caddyhttp.RawMatcherSets{set}
-	}
-
-	err = p.parse(root)
-	if err == nil {
-		err = p.handler.compile()
-	}
-	if err == nil {
-		err = cmp.Or(p.checkNames(root), p.checkCosts(root))
-	}
-	if err != nil {
-		return nil, root.locate(err)
-	}
-	return helper.NewRoute(nil, p.handler), nil
+	return helper.NewRoute(nil, h), nil
 }
 
-func (p directiveParser) parse(root *line) error {
-	h := p.handler
-	if len(root.args) > 0 {
-		return p.parseOneLine(root)
-	}
-	if err := p.takeForeignOptions(root); err != nil {
+func (h *Handler) unmarshalDirective(helper httpcaddyfile.Helper, zones *policy.Registry) error {
+	source, err := config.ParseHandler(helper, &h.HandlerOptions)
+	if err != nil {
 		return err
 	}
-	return root.parseBlock(options{
-		"zone":            p.parseZone,
-		"cost":            p.costs(&h.Cost),
-		"exempt":          p.matchers(&h.ExemptRaw),
-		"quota_headers":   single(&h.QuotaHeaders, "<style>", parseText),
-		"json_body":       flag(&h.JSONBody),
-		"jitter":          single(&h.Jitter, "<fraction>", parseFraction),
-		"log_key":         flag(&h.LogKey),
-		"disable_metrics": flag(&h.DisableMetrics),
-	}, "zone", "exempt")
+	return source.Locate(checkEarly(&h.HandlerOptions, source, zones))
 }
 
-func (p directiveParser) parseOneLine(root *line) error {
-	if err := root.expect(3, 3, "[<matcher>] <zone> <events> <window>"); err != nil {
-		return fmt.Errorf("%w, or a block of zones and no other arguments", err)
-	}
-	events, eventsErr := parsePositive[int64](root.args[1])
-	window, windowErr := parseDuration(root.args[2])
-	p.handler.Zones[root.args[0]] = &Zone{Key: "{" + clientIPPlaceholder + "}", MaxEvents: events, Window: window}
-	return within("zone "+root.args[0], cmp.Or(within("events", eventsErr), within("window", windowErr)))
-}
-
-// checkNames finds one name with two limits while both lines are still known.
-func (p directiveParser) checkNames(root *line) error {
-	type use struct {
-		rules *rules
-		where string
-	}
-	for _, zone := range p.handler.zones {
-		id, token := moduleName+" "+zone.label(), root.find(zone.label()).tokens[0]
-		if first, used := p.helper.State[id].(use); !used {
-			p.helper.State[id] = use{zone.rules, fmt.Sprintf("at %s:%d", token.File, token.Line)}
-		} else if !first.rules.equal(zone.rules) {
-			return within(zone.label(), errTwoLimits(first.where))
-		}
-	}
-	return nil
-}
-
-// checkCosts finds a cost that cannot fit while its line is still known. Imported
-// costs may be meant for other routes, so they wait until the routes are known.
-func (p directiveParser) checkCosts(root *line) error {
-	for _, zone := range p.handler.zones {
-		owner := root
-		if zone.Cost != nil {
-			owner = root.find(zone.label())
-		}
-		err := zone.costs.checkFit(zone.rules, zone.placeIn(p.handler, routecheck.Anywhere()))
-		if err != nil && !owner.find("cost").imported() {
-			return within(zone.label(), err)
-		}
-	}
-	return nil
-}
-
-func parseFraction(text string) (float64, error) {
-	fraction, err := strconv.ParseFloat(text, 64)
+// checkEarly runs those of provisioning's checks that it can, while an error can still name its line.
+func checkEarly(options *config.HandlerOptions, source config.Source, zones *policy.Registry) error {
+	compiled, err := policy.Compile(options)
 	if err != nil {
-		return 0, fmt.Errorf("must be a fraction from 0 to 1, such as 0.1 for 10%%, not %q", text)
+		return err
 	}
-	return fraction, nil
-}
-
-// matchers reads @name, a path, or whatever may follow a named matcher's name.
-func (p directiveParser) matchers(into *caddyhttp.RawMatcherSets) func(*line) error {
-	return func(l *line) error {
-		set, isToken, err := p.helper.WithDispenser(l.dispenser()).MatcherToken()
-		switch {
-		case err != nil:
+	for _, zone := range compiled.Zones {
+		if err := zones.Add(zone, source.Position(zone.Name)); err != nil {
 			return err
-		case isToken && len(l.args)+len(l.block) > 1:
-			return fmt.Errorf(`takes one @name or path: repeat the line for more, or write "%s path /a /b"`, l.label)
-		case !isToken:
-			set, err = caddyhttp.ParseCaddyfileNestedMatcherSet(l.dispenser())
 		}
-		// An empty match is harmless, while an empty exempt would lift every limit.
-		if err == nil && len(set) == 0 && l.label == "exempt" {
-			err = errors.New("would exempt every request: give @name, or a matcher such as path /health")
+		// Imported costs may be meant for other routes, so they wait until the routes are known.
+		if err := audit.CheckCosts(zone, options, routecheck.Anywhere()); err != nil && !source.CostIsImported(zone.Name) {
+			return config.InZone(zone.Name, err)
 		}
-		if set == nil {
-			set = caddy.ModuleMap{}
-		}
-		*into = append(*into, set)
-		return err
 	}
+	return nil
 }
 
-func (p directiveParser) costs(into **Costs) func(*line) error {
-	return func(l *line) error {
-		c := new(Costs)
-		*into = c
-		if len(l.args) > 1 || len(l.args)+len(l.block) == 0 {
-			return errors.New(`write "cost <default>", a block of lines "[<METHOD>] <path> <n>", or both`)
-		}
-		if len(l.args) == 1 {
-			cost, err := parseNumber[int64](l.args[0])
-			if err != nil {
-				return err
-			}
-			c.Default = &cost
-		}
-		for i, inner := range l.block {
-			inner.label = ruleLabel(i)
-			rule, err := p.parseCostRule(inner)
-			if err != nil {
-				return inner.blame(err)
-			}
-			c.Rules = append(c.Rules, rule)
-		}
-		return nil
-	}
+// UnmarshalCaddyfile sets up the app from the tokens of the global option. Syntax:
+//
+//	rate_limit {
+//		store memory|<url> {
+//			cluster [<addr>...]
+//			sentinel <master> [<addr>...]
+//			sentinel_auth [<user>] <password>
+//			password <password>
+//			tls_ca <file>
+//			tls_client_auth <cert> <key>
+//			prefix <text>
+//			timeout <duration>
+//			on_failure local|deny
+//		}
+//		max_keys <n>
+//		max_waiting <n>
+//	}
+func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	return config.ParseApp(d, &a.AppOptions)
 }
 
-func (p directiveParser) parseCostRule(l *line) (rule CostRule, err error) {
-	switch named := strings.HasPrefix(l.name, "@"); {
-	case len(l.block) > 0 || len(l.args) == 0 || len(l.args) > 2 || named && len(l.args) == 2:
-		return rule, errors.New(`write "[<METHOD>] <path> <n>" or "@name <n>"`)
-	case named:
-		d := l.dispenser()
-		d.Reset()
-		set, _, err := p.helper.WithDispenser(d).MatcherToken()
-		if err != nil {
-			return rule, err
-		}
-		rule.MatchRaw = caddyhttp.RawMatcherSets{set}
-	case len(l.args) == 2:
-		rule.Method, rule.Path = strings.ToUpper(l.name), l.args[0]
-	default:
-		rule.Path = l.name
+func parseGlobalOption(d *caddyfile.Dispenser, earlier any) (any, error) {
+	if earlier != nil {
+		d.Next()
+		return nil, d.Err("the global option is repeated: merge the two blocks")
 	}
-	cost, err := parseNumber[int64](l.args[len(l.args)-1])
-	rule.Cost = &cost
-	return rule, err
+	app := new(App)
+	if err := app.UnmarshalCaddyfile(d); err != nil {
+		return nil, err
+	}
+	return httpcaddyfile.App{Name: config.Name, Value: caddyconfig.JSON(app, nil)}, nil
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddysluice/caddy-sluice/internal/request/address"
 )
 
 const cloudflareHeader, cloudflareIPv6Header = "Cf-Connecting-Ip", "Cf-Connecting-Ipv6"
@@ -33,8 +35,8 @@ func mustParsePrefixes(list string) (prefixes []netip.Prefix) {
 	return prefixes
 }
 
-func isCloudflare(address netip.Addr) bool {
-	return slices.ContainsFunc(cloudflareRanges, func(p netip.Prefix) bool { return p.Contains(address) })
+func isCloudflare(ip netip.Addr) bool {
+	return slices.ContainsFunc(cloudflareRanges, func(p netip.Prefix) bool { return p.Contains(ip) })
 }
 
 // cloudflareVisitor is the client that a trusted hop reports, if it is Cloudflare's.
@@ -45,11 +47,11 @@ func cloudflareVisitor(h http.Header, hop netip.Addr) netip.Addr {
 	return netip.Addr{}
 }
 
-func lastHop(h http.Header, header string) (address netip.Addr) {
+func lastHop(h http.Header, header string) (hop netip.Addr) {
 	if values := h[header]; len(values) > 0 {
-		address = parseHop(values[len(values)-1])
+		hop = address.Parse(values[len(values)-1])
 	}
-	return address
+	return hop
 }
 
 // CloudflareRanges is a source of trusted proxies: Cloudflare's published

@@ -1,17 +1,16 @@
 // Package sluice is a rate limiter for Caddy. Any number of nodes enforce one
 // exact limit through Redis, and each limits on its own while Redis is away.
+//
+// This package is what Caddy registers. docs/architecture.md shows the rest.
 package sluice
 
 import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
-)
 
-// The app, the global option, the handler and its directive share one name.
-const (
-	moduleName         = "rate_limit"
-	afterAuthDirective = "rate_limit_after_auth"
+	"github.com/caddysluice/caddy-sluice/internal/admin"
+	"github.com/caddysluice/caddy-sluice/internal/config"
 )
 
 func init() {
@@ -19,11 +18,49 @@ func init() {
 	caddy.RegisterModule(new(Handler))
 	caddy.RegisterModule(new(CloudflareRanges))
 	caddy.RegisterModule(adminAPI{})
-	caddycmd.RegisterCommand(command)
+	caddycmd.RegisterCommand(admin.Command)
 
-	httpcaddyfile.RegisterGlobalOption(moduleName, parseGlobalOption)
-	httpcaddyfile.RegisterDirective(moduleName, parseDirective)
-	httpcaddyfile.RegisterDirective(afterAuthDirective, parseDirective)
-	httpcaddyfile.RegisterDirectiveOrder(moduleName, httpcaddyfile.Before, "basicauth")
-	httpcaddyfile.RegisterDirectiveOrder(afterAuthDirective, httpcaddyfile.After, "forward_auth")
+	httpcaddyfile.RegisterGlobalOption(config.Name, parseGlobalOption)
+	httpcaddyfile.RegisterDirective(config.Name, parseDirective)
+	httpcaddyfile.RegisterDirective(config.AfterAuthDirective, parseDirective)
+	orderBefore(config.Name, "basicauth", "basic_auth")
+	httpcaddyfile.RegisterDirectiveOrder(config.AfterAuthDirective, httpcaddyfile.After, "forward_auth")
 }
+
+// orderBefore puts a directive just before a deprecated one or, once Caddy has dropped
+// that, before its successor. Caddy tells which it has only by a panic. Any other anchor
+// would change our order among the plugins that use this one.
+func orderBefore(directive, deprecated, successor string) {
+	defer func() {
+		if recover() != nil {
+			httpcaddyfile.RegisterDirectiveOrder(directive, httpcaddyfile.Before, successor)
+		}
+	}()
+	httpcaddyfile.RegisterDirectiveOrder(directive, httpcaddyfile.Before, deprecated)
+}
+
+// adminAPI shows and resets rate limits, at these endpoints:
+//
+//	GET  /rate_limit/status
+//	POST /rate_limit/inspect  {"zone": "...", "values": ["..."], "role": "..."}
+//	POST /rate_limit/reset    {"zone": "...", "values": ["..."], "role": "..."}
+type adminAPI struct{}
+
+// CaddyModule returns the Caddy module information.
+func (adminAPI) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "admin.api.rate_limit", New: func() caddy.Module { return new(adminAPI) }}
+}
+
+// Routes implements caddy.AdminRouter.
+func (adminAPI) Routes() []caddy.AdminRoute {
+	return admin.Routes(func() (*admin.Node, error) {
+		module, err := caddy.ActiveContext().AppIfConfigured(config.Name)
+		if err != nil {
+			return nil, err
+		}
+		app := module.(*App)
+		return &admin.Node{Zones: app.zones, Engine: app.engine, Backend: app.backend.Backend, Counters: app.counters, Log: currentLog()}, nil
+	})
+}
+
+var _ caddy.AdminRouter = adminAPI{}

@@ -1,66 +1,15 @@
 package algorithms
 
-// pendingTime is how long after a key's last charge or renewal its unsettled
-// attempts still count as in flight. It bounds the effect of a dead node.
+// pendingTime is how long a key's reservations stay pending after the last one was
+// made or renewed. It bounds the effect of a dead node.
 const pendingTime = 30 * Second
 
-// A Ticket names a charge, so that a refund goes to the window that paid.
+// A Ticket tells an algorithm which reservation a refund is for: the window that
+// paid, or the slot that was taken.
 type Ticket int64
 
-// A Claim is what one request asks of one key.
-type Claim struct {
-	Cost int64
-	// Ticket names the charge to settle, or the lease to take.
-	Ticket Ticket
-	// Patient asks for Busy rather than a delay that only pending attempts cause.
-	Patient bool
-	// Age and Ban belong to Restore: how long ago the cost was spent, and how
-	// much of a ban is left.
-	Age, Ban Micros
-}
-
-// A Verdict says whether a claim fits.
-type Verdict uint8
-
-const (
-	// Allowed fits, perhaps after a wait.
-	Allowed Verdict = iota
-	// Refused does not fit yet, or the key is banned.
-	Refused
-	// Busy would fit if the pending attempts were refunded.
-	Busy
-	// TooCostly can never fit.
-	TooCostly
-)
-
-// A Result is a verdict and the key's state after it. A token bucket of 100 at
-// 2 a second that has 10 left answers a cost of 13 with Refused, Used 90,
-// Wait 1.5 s and Reset 45 s.
-type Result struct {
-	Verdict Verdict
-	// Charged is set if the cost was spent, which Ticket then names.
-	Charged bool
-	Ticket  Ticket
-	// Used is the units that count now, rounded up. Pending of them are unsettled.
-	Used, Pending int64
-	// Wait is the time until the claim fits or, if Allowed, until its turn.
-	Wait Micros
-	// Reset is the time until Used is 0. It is 0 for leases, which end at any time.
-	Reset Micros
-	// Ban is how long the key stays banned.
-	Ban Micros
-}
-
-// RetryAfter is the wait to advise. Attempts in flight may end at any moment.
-func (r *Result) RetryAfter() Micros {
-	if r.Verdict == Busy {
-		return Second
-	}
-	return r.Wait
-}
-
-// An Account is all that is known of one key: its usage, its ban, and its
-// attempts in flight. The zero value is an unused key.
+// An Account is all that is known of one key: its usage, its ban, and its pending
+// reservations. The zero value is an unused key.
 type Account struct {
 	state        state
 	bannedUntil  Micros
@@ -82,9 +31,9 @@ func (a *Account) pendingAt(now Micros) int64 {
 	return a.pending
 }
 
-// Look judges a claim and changes nothing.
-func (a *Account) Look(l *Limit, now Micros, c Claim) Result {
-	cost, fits := c.Cost, l.Fits(c.Cost)
+// Look judges a cost and changes nothing.
+func (a *Account) Look(l *Limit, now Micros, cost int64) Result {
+	fits := l.Fits(cost)
 	if !fits {
 		cost = 0
 	}
@@ -93,18 +42,20 @@ func (a *Account) Look(l *Limit, now Micros, c Claim) Result {
 	if l.Ban > 0 {
 		r.Ban = max(0, a.bannedUntil-now)
 	}
-	settled := v.used - r.Pending + cost
+	withoutPending := v.used - r.Pending + cost
+	onlyPendingRefuse := v.retryAt > 0 && r.Pending > 0 && withoutPending <= l.Capacity()
+	onlyPendingDelay := v.used+cost > l.Quota() && withoutPending <= l.Quota()
 
 	switch {
 	case !fits:
 		r.Verdict = TooCostly
 	case r.Ban > 0:
 		r.Verdict, r.Wait = Refused, max(r.Ban, v.retryAt-now)
-	case v.retryAt > 0 && r.Pending > 0 && settled <= l.Capacity():
+	case onlyPendingRefuse:
 		r.Verdict, r.Wait = Busy, v.retryAt-now
 	case v.retryAt > 0:
 		r.Verdict, r.Wait = Refused, v.retryAt-now
-	case c.Patient && v.used+cost > l.Quota() && settled <= l.Quota():
+	case onlyPendingDelay && l.AwaitsPending:
 		r.Verdict = Busy
 	default:
 		r.Wait = max(0, v.turnAt-now)
@@ -113,21 +64,22 @@ func (a *Account) Look(l *Limit, now Micros, c Claim) Result {
 }
 
 func (a *Account) reset(l *Limit, now Micros) Micros {
-	if l.Algorithm.Leased {
+	if l.Reserves == Slot {
 		return 0
 	}
 	return max(0, a.state.wholeAt(l)-now)
 }
 
-// Charge spends a claim that Look has allowed, and brings its result up to date.
-func (a *Account) Charge(l *Limit, now Micros, c Claim, r *Result) {
-	r.Charged, r.Ticket = true, a.usage(l).charge(l, now, c.Cost, c.Ticket)
-	r.Used += c.Cost
-	r.Reset = a.reset(l, now)
-	if l.Provisional {
-		r.Pending += c.Cost
+// Reserve takes a cost that Look has allowed, and brings its result up to date. If
+// the limit reserves slots, slot names the one to take.
+func (a *Account) Reserve(l *Limit, now Micros, cost int64, slot Ticket, r *Result) Ticket {
+	ticket := a.usage(l).charge(l, now, cost, slot)
+	r.Reserved, r.Used, r.Reset = true, r.Used+cost, a.reset(l, now)
+	if l.Reserves == Pending {
+		r.Pending += cost
 		a.pending, a.pendingUntil = r.Pending, now+pendingTime
 	}
+	return ticket
 }
 
 // Ban starts the ban that a result of Look calls for, if any, and reports
@@ -141,65 +93,39 @@ func (a *Account) Ban(l *Limit, now Micros, r *Result) bool {
 	return true
 }
 
-// Keep makes a provisional charge final.
-func (a *Account) Keep(l *Limit, now Micros, c Claim) {
-	if l.Provisional {
-		a.pending = max(0, a.pendingAt(now)-c.Cost)
+// Keep makes a reservation final.
+func (a *Account) Keep(l *Limit, now Micros, cost int64) {
+	if l.Reserves == Pending {
+		a.pending = max(0, a.pendingAt(now)-cost)
 	}
 }
 
-// Refund undoes a charge, or frees a lease. Without a ticket, which is all that
-// a local copy can do for a charge made elsewhere, it forgets the cost.
-func (a *Account) Refund(l *Limit, now Micros, c Claim) {
-	a.Keep(l, now, c)
-	if c.Ticket == 0 {
-		a.usage(l).shed(l, now, c.Cost)
-		return
-	}
-	a.usage(l).refund(l, now, c.Cost, c.Ticket)
+// Refund gives back as much of a reservation as still counts.
+func (a *Account) Refund(l *Limit, now Micros, cost int64, ticket Ticket) {
+	a.Keep(l, now, cost)
+	a.usage(l).refund(l, now, cost, ticket)
 }
 
-// Restore records what was granted elsewhere: a cost, as far as there is room
-// for it, and a ban. A lease is always recorded, which also renews it, and
-// pending attempts are renewed too.
-func (a *Account) Restore(l *Limit, now Micros, c Claim) {
-	if a.pendingAt(now) > 0 {
+// Renew keeps a slot, or the pending reservations, from being taken for a dead
+// node's. It also puts back a slot that the account lacks.
+func (a *Account) Renew(l *Limit, now Micros, ticket Ticket) {
+	if l.Reserves == Slot {
+		a.usage(l).charge(l, now, 1, ticket)
+	} else if a.pendingAt(now) > 0 {
 		a.pendingUntil = now + pendingTime
 	}
-	cost := c.Cost
-	if !l.Algorithm.Leased {
-		cost = min(cost, l.Capacity()-a.usage(l).look(l, now, 0).used)
-	}
+}
+
+// Record adds a cost that was spent elsewhere, age ago, as far as the limit has room
+// for it, and what is left of a ban.
+func (a *Account) Record(l *Limit, now Micros, cost int64, age, ban Micros) {
+	cost = min(cost, l.Capacity()-a.usage(l).look(l, now, 0).used)
 	if cost > 0 {
-		a.usage(l).charge(l, now-c.Age, cost, c.Ticket)
+		a.state.charge(l, now-age, cost, 0)
 	}
-	if c.Ban > 0 {
-		a.bannedUntil = max(a.bannedUntil, now+c.Ban)
+	if ban > 0 {
+		a.bannedUntil = max(a.bannedUntil, now+ban)
 	}
-}
-
-// Align makes a local copy agree with a result from a shared store.
-func (a *Account) Align(l *Limit, now Micros, seen Result) {
-	switch missing := seen.Used - a.usage(l).look(l, now, 0).used; {
-	case missing > 0:
-		a.state.charge(l, now-l.Age(seen), missing, 0)
-	case missing < 0:
-		a.state.shed(l, now, -missing)
-	}
-	a.bannedUntil = 0
-	if seen.Ban > 0 {
-		a.bannedUntil = now + seen.Ban
-	}
-	a.pending, a.pendingUntil = seen.Pending, now+pendingTime
-}
-
-// Age is how far to backdate the usage in r when it is copied to another store,
-// so that it lapses there at the same time.
-func (l *Limit) Age(r Result) Micros {
-	if !l.Algorithm.Dated {
-		return 0
-	}
-	return max(0, l.Window-r.Reset)
 }
 
 // Expires is when the account becomes the same as an unused one.

@@ -1,15 +1,12 @@
 -- The twin of account.go. An account is one table: the fields below, and those
--- of its algorithm.
+-- of its algorithm. The verdicts, kinds and times are declared by lua.go.
 
-local ALLOWED, REFUSED, BUSY, TOO_COSTLY = 0, 1, 2, 3
-local PENDING_TIME = 30e6
-
--- A value starts with this header if the key is banned or has pending attempts:
+-- A value starts with this header if the key is banned or has pending reservations:
 -- a plus sign, the end of the ban, the pending units, and when they lapse.
 local HEADER, HEADER_SIZE, HEADER_MARK = '>Bddd', 25, 43
 
--- Few accounts have a ban or pending attempts, so the rest share this table. It
--- keeps an account within eight fields, past which Lua would allocate again.
+-- Few accounts have a ban or pending reservations, so the rest share this table.
+-- It keeps an account within eight fields, past which Lua would allocate again.
 local UNMARKED = { banned_until = 0, pending = 0, pending_until = 0 }
 
 local function mark(a, banned_until, pending, pending_until)
@@ -42,42 +39,46 @@ local function ban_until(a, instant)
 end
 
 -- Returns the verdict, used, pending, wait and ban.
-local function look(a, limit, now, cost, patient)
+local function look(a, limit, now, cost)
   local fits = cost <= limit.max_cost
   local used, retry_at, turn_at = a.algorithm.look(a, limit, now, fits and cost or 0)
   local marks = a.marks
   local pending = now < marks.pending_until and marks.pending or 0
   local ban = marks.banned_until > now and limit.ban > 0 and marks.banned_until - now or 0
-  local settled = used - pending + cost
+  local without_pending = used - pending + cost
 
   if not fits then
     return TOO_COSTLY, used, pending, 0, ban
   elseif ban > 0 then
     return REFUSED, used, pending, math.max(ban, retry_at - now), ban
   elseif retry_at > 0 then
-    return pending > 0 and settled <= limit.capacity and BUSY or REFUSED, used, pending, retry_at - now, 0
-  elseif patient and used + cost > limit.quota and settled <= limit.quota then
+    return pending > 0 and without_pending <= limit.capacity and BUSY or REFUSED, used, pending, retry_at - now, 0
+  elseif limit.awaits_pending and used + cost > limit.quota and without_pending <= limit.quota then
     return BUSY, used, pending, 0, 0
   end
   return ALLOWED, used, pending, turn_at > now and turn_at - now or 0, 0
 end
 
 local function keep(a, limit, now, cost)
-  if limit.provisional then
+  if limit.reserves == PENDING then
     local marks = a.marks
     mark(a, marks.banned_until, now < marks.pending_until and math.max(0, marks.pending - cost) or 0, marks.pending_until)
   end
 end
 
-local function restore(a, limit, now, cost, lease, age, ban)
-  if a.marks.pending > 0 and now < a.marks.pending_until then
-    mark(a, a.marks.banned_until, a.marks.pending, now + PENDING_TIME)
+local function renew(a, limit, now, ticket)
+  local marks = a.marks
+  if limit.reserves == SLOT then
+    a.algorithm.charge(a, limit, now, 1, ticket)
+  elseif marks.pending > 0 and now < marks.pending_until then
+    mark(a, marks.banned_until, marks.pending, now + PENDING_TIME)
   end
-  if not a.algorithm.leased then
-    cost = math.min(cost, limit.capacity - a.algorithm.look(a, limit, now, 0))
-  end
+end
+
+local function record(a, limit, now, cost, age, ban)
+  cost = math.min(cost, limit.capacity - a.algorithm.look(a, limit, now, 0))
   if cost > 0 then
-    a.algorithm.charge(a, limit, now - age, cost, lease)
+    a.algorithm.charge(a, limit, now - age, cost, 0)
   end
   if ban > 0 then
     ban_until(a, math.max(a.marks.banned_until, now + ban))

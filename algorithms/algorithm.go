@@ -15,10 +15,10 @@ type Algorithm struct {
 	Options []string
 	// Queues is set if requests wait their turn, so that any cost fits.
 	Queues bool
-	// Leased is set if a request holds one slot until it gives it back.
-	Leased bool
-	// Dated is set if each charge lapses whole, one window after it was made.
-	Dated bool
+	// Reserves is Slot if the algorithm counts requests in flight.
+	Reserves Kind
+	// LogsTimes is set if each charge lapses whole, one window after it was made.
+	LogsTimes bool
 
 	newState func() state
 }
@@ -28,7 +28,7 @@ var counterOptions = []string{"window", "delay", "count_status", "ban"}
 // The algorithms. Each file of the same name states the promise.
 var (
 	SlidingLog = &Algorithm{
-		Name: "sliding_log", Options: counterOptions, Dated: true,
+		Name: "sliding_log", Options: counterOptions, LogsTimes: true,
 		newState: func() state { return new(slidingLog) },
 	}
 	SlidingCounter = &Algorithm{
@@ -48,7 +48,7 @@ var (
 		newState: func() state { return new(leakyBucket) },
 	}
 	Concurrency = &Algorithm{
-		Name: "concurrency", Leased: true,
+		Name: "concurrency", Reserves: Slot,
 		newState: func() state { return new(concurrency) },
 	}
 )
@@ -77,8 +77,8 @@ type state interface {
 	// look says how cost would fare, and changes nothing. The cost is within
 	// the limit's capacity.
 	look(l *Limit, now Micros, cost int64) view
-	// charge spends cost whether or not it fits.
-	charge(l *Limit, now Micros, cost int64, lease Ticket) Ticket
+	// charge spends cost whether or not it fits. Only concurrency reads slot.
+	charge(l *Limit, now Micros, cost int64, slot Ticket) Ticket
 	// refund undoes as much of a charge as still counts.
 	refund(l *Limit, now Micros, cost int64, ticket Ticket)
 	// shed forgets units that no ticket names. Only local copies of a shared

@@ -1,6 +1,5 @@
 -- Whole-number arithmetic on doubles, which are exact only below 2^53.
 
-local HUGE = 2 ^ 51
 local spread = unpack
 local pack, unpack, byte, format, sub = struct.pack, struct.unpack, string.byte, string.format, string.sub
 

@@ -1,16 +1,16 @@
 package algorithms
 
-// LeaseTime is how long a slot stays taken unless its holder renews it, and so
+// SlotTime is how long a slot stays taken unless its holder renews it, and so
 // how long a dead node keeps its slots.
-const LeaseTime = 20 * Second
+const SlotTime = 20 * Second
 
-// concurrency admits Events requests at once. Each holds a lease, named by a
+// concurrency admits Events requests at once. Each holds a slot, named by a
 // ticket of the caller's choice, so that taking or freeing it twice is harmless.
 type concurrency struct {
-	leases          map[Ticket]Micros // when each lapses
+	slots           map[Ticket]Micros // when each lapses
 	soonest, latest Micros            // bounds on those times
 
-	// Slots that a shared store reported, held under leases unknown here.
+	// In a copy, these are the slots that the shared store reported and other nodes hold.
 	foreign      int64
 	foreignUntil Micros
 }
@@ -23,9 +23,9 @@ func (c *concurrency) foreignAt(now Micros) int64 {
 }
 
 func (c *concurrency) look(l *Limit, now Micros, _ int64) view {
-	v := view{used: int64(len(c.leases)) + c.foreignAt(now)}
+	v := view{used: int64(len(c.slots)) + c.foreignAt(now)}
 	if now >= c.soonest {
-		for _, lapse := range c.leases {
+		for _, lapse := range c.slots {
 			if lapse <= now {
 				v.used--
 			}
@@ -37,40 +37,40 @@ func (c *concurrency) look(l *Limit, now Micros, _ int64) view {
 	return v
 }
 
-func (c *concurrency) charge(_ *Limit, now Micros, cost int64, lease Ticket) Ticket {
-	lapse := now + LeaseTime
+func (c *concurrency) charge(_ *Limit, now Micros, cost int64, slot Ticket) Ticket {
+	lapse := now + SlotTime
 	c.latest = max(c.latest, lapse)
-	if lease == 0 {
+	if slot == 0 {
 		c.foreign, c.foreignUntil = c.foreignAt(now)+cost, lapse
 		return 0
 	}
 	if now >= c.soonest {
 		c.dropLapsed(now)
 	}
-	if c.leases == nil {
-		c.leases = make(map[Ticket]Micros)
+	if c.slots == nil {
+		c.slots = make(map[Ticket]Micros)
 	}
-	c.leases[lease], c.soonest = lapse, min(c.soonest, lapse)
-	return lease
+	c.slots[slot], c.soonest = lapse, min(c.soonest, lapse)
+	return slot
 }
 
 func (c *concurrency) dropLapsed(now Micros) {
 	c.soonest = c.latest
-	for lease, lapse := range c.leases {
+	for slot, lapse := range c.slots {
 		if lapse <= now {
-			delete(c.leases, lease)
+			delete(c.slots, slot)
 		} else {
 			c.soonest = min(c.soonest, lapse)
 		}
 	}
 }
 
-func (c *concurrency) refund(_ *Limit, _ Micros, _ int64, lease Ticket) { delete(c.leases, lease) }
+func (c *concurrency) refund(_ *Limit, _ Micros, _ int64, slot Ticket) { delete(c.slots, slot) }
 
 func (c *concurrency) shed(_ *Limit, _ Micros, units int64) { c.foreign = max(0, c.foreign-units) }
 
 func (c *concurrency) wholeAt(*Limit) Micros {
-	if len(c.leases) == 0 && c.foreign == 0 {
+	if len(c.slots) == 0 && c.foreign == 0 {
 		return 0
 	}
 	return c.latest

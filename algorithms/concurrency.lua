@@ -1,8 +1,7 @@
--- The key is a sorted set of leases, scored by the time at which each lapses.
+-- The key is a sorted set of slots, scored by the time at which each lapses.
 -- Changes are written as they are made.
 
-local LEASE_TIME, SECOND = 20e6, 1e6
-local slots = { leased = true }
+local slots = { writes_itself = true }
 
 function slots.decode() end
 
@@ -22,21 +21,21 @@ function slots.look(s, limit, now)
   return used, used >= limit.events and now + SECOND or 0, 0
 end
 
-function slots.charge(s, _, now, _, lease)
+function slots.charge(s, _, now, _, slot)
   local used = count(s, now)
   if not s.renewed then
     redis.call('ZREMRANGEBYSCORE', s.key, '-inf', digits(now))
   end
-  s.count = used + redis.call('ZADD', s.key, digits(now + LEASE_TIME), digits(lease))
+  s.count = used + redis.call('ZADD', s.key, digits(now + SLOT_TIME), digits(slot))
   if not s.renewed or used == 0 then
-    redis.call('PEXPIREAT', s.key, expiry(now + LEASE_TIME))
+    redis.call('PEXPIREAT', s.key, expiry(now + SLOT_TIME))
   end
   s.renewed = true
-  return lease, 0
+  return slot, 0
 end
 
-function slots.refund(s, _, _, _, lease)
-  redis.pcall('ZREM', s.key, digits(lease))
+function slots.refund(s, _, _, _, slot)
+  redis.pcall('ZREM', s.key, digits(slot))
   s.count = nil
 end
 

@@ -1,5 +1,5 @@
 local bucket = algorithm_named('token_bucket')
-local leaky = { queues = true }
+local leaky = {}
 leaky.decode, leaky.encode, leaky.charge, leaky.whole_at = bucket.decode, bucket.encode, bucket.charge, bucket.whole_at
 
 function leaky.look(b, limit, now)

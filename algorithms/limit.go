@@ -40,9 +40,24 @@ type Limit struct {
 	Delays []Micros
 	// Ban is how long a key stays out once it was refused.
 	Ban Micros
-	// Provisional charges are pending until they are kept or refunded.
-	Provisional bool
+	// Reserves is the algorithm's own kind, or Pending in place of ForGood.
+	Reserves Kind
+	// AwaitsPending makes a request Busy, rather than delayed, while only pending
+	// reservations put it beyond Events.
+	AwaitsPending bool
 }
+
+// A Kind says how the reservations under a limit are settled.
+type Kind uint8
+
+const (
+	// ForGood needs no settling, and is refunded only if another limit refuses the request.
+	ForGood Kind = iota
+	// Pending is kept or refunded once the response is known.
+	Pending
+	// Slot costs 1, and is refunded when the request ends.
+	Slot
+)
 
 // Quota is the limit that clients are told.
 func (l *Limit) Quota() int64 {
@@ -66,11 +81,19 @@ func (l *Limit) Capacity() int64 {
 	return l.Quota() + int64(len(l.Delays))
 }
 
-// Fits reports whether an unused key could pay cost.
-func (l *Limit) Fits(cost int64) bool { return l.Algorithm.Queues || cost <= l.Capacity() }
+// MaxCost is the most that an unused key could pay. In a queue, those behind pay the rest.
+func (l *Limit) MaxCost() int64 {
+	if l.Algorithm.Queues {
+		return huge
+	}
+	return l.Capacity()
+}
 
-// MayHold reports whether an admitted request can be made to wait.
-func (l *Limit) MayHold() bool { return len(l.Delays) > 0 || l.Algorithm.Queues }
+// Fits reports whether an unused key could pay cost.
+func (l *Limit) Fits(cost int64) bool { return cost <= l.MaxCost() }
+
+// MayDelay reports whether an admitted request can be made to wait.
+func (l *Limit) MayDelay() bool { return len(l.Delays) > 0 || l.Algorithm.Queues }
 
 // Remaining is what clients are told is left once used units are spent.
 func (l *Limit) Remaining(used int64) int64 { return max(0, min(l.Quota(), l.Capacity())-used) }

@@ -24,7 +24,7 @@ func limited(name string, options ...string) string {
 const noRefill = "window 366d"
 
 func unqueued() []*algorithms.Algorithm {
-	return slices.DeleteFunc(slices.Clone(algorithms.All), func(a *algorithms.Algorithm) bool { return a.Queues || a.Leased })
+	return slices.DeleteFunc(slices.Clone(algorithms.All), func(a *algorithms.Algorithm) bool { return a.Queues || a.Reserves == algorithms.Slot })
 }
 
 func TestRefusedRequestChargesNoZone(t *testing.T) {
@@ -167,7 +167,7 @@ func TestRetryAfterIsLongEnough(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store string) {
 		routes := ""
 		for _, a := range algorithms.All {
-			if a.Leased {
+			if a.Reserves == algorithms.Slot {
 				continue
 			}
 			algorithm := a.Name
@@ -195,7 +195,7 @@ func TestRetryAfterIsLongEnough(t *testing.T) {
 
 		var all sync.WaitGroup
 		for _, a := range algorithms.All {
-			if a.Leased {
+			if a.Reserves == algorithms.Slot {
 				continue
 			}
 			all.Go(func() {

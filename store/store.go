@@ -1,4 +1,9 @@
-// Package store defines where counts are kept.
+// Package store is the contract of every place where counts are kept. It has one
+// idea: reserve, then settle. A request reserves its cost in all its zones at once,
+// and each reservation has a receipt, with which it is later kept or refunded.
+//
+// memory and redis keep accounts. The other packages below this one each wrap a
+// store to do one job, and storetest holds them all to the same contract.
 package store
 
 import (
@@ -7,74 +12,83 @@ import (
 	"github.com/caddysluice/caddy-sluice/algorithms"
 )
 
-// A Store keeps accounts, and owns the clock that they are judged by. It is
-// safe for concurrent use.
+// A Store keeps accounts, and owns the clock that they are judged by. It is safe
+// for concurrent use. Each verb returns one result for each item, in order.
+//
+// No verb takes a context: a store bounds its own time, and a client that hangs up
+// must not leave a reservation in doubt.
 type Store interface {
-	// Do applies op to all checks and returns one result for each. The keys of
-	// a Take or Knock must be distinct. There is no context: a store bounds its
-	// own time, and a client that hangs up must not leave a charge in doubt.
-	Do(op Op, checks []Check) []Result
+	// Reserve takes the cost of every check, or of none if one blocks the request.
+	// It starts the bans that are due. The keys must be distinct.
+	Reserve(checks []Check) Results
+	// Judge is Reserve for a request that cannot go on yet, or at all: it starts
+	// the same bans, and reserves nothing.
+	Judge(checks []Check) Results
+	// Peek says how Reserve would fare, and changes nothing.
+	Peek(checks []Check) Results
+	// Settle keeps or refunds reservations. Like the verbs below, it answers what
+	// Peek would say next.
+	Settle(settlements []Settlement) Results
+	// Renew keeps slots and pending reservations from being taken for a dead node's.
+	Renew(receipts []Receipt) Results
+	// Reset forgets the usage and the bans of the checks' keys.
+	Reset(checks []Check) Results
 }
 
-// An Op is something to do with accounts.
-type Op uint8
+// A Recorder is a store that can also be told what was spent without it.
+type Recorder interface {
+	Store
+	// Record adds each cost as far as its limit has room. It takes no slots.
+	Record(records []Record) Results
+}
 
-const (
-	// Take charges every check, or none if one is not allowed. It starts the
-	// bans that are due.
-	Take Op = iota
-	// Knock is a Take that something else has already refused.
-	Knock
-	// Peek says how a Take would fare, and changes nothing.
-	Peek
-	// Keep makes provisional charges final.
-	Keep
-	// Refund undoes charges and frees leases.
-	Refund
-	// Restore records what was granted elsewhere, and renews leases and
-	// pending attempts.
-	Restore
-	// Reset forgets usage and bans.
-	Reset
-)
+// A Record says that the cost of its check has been spent.
+type Record struct {
+	Check
+	// Age is how long ago that was.
+	Age algorithms.Micros
+	// Ban is how much is left of a ban that the key has earned.
+	Ban algorithms.Micros
+}
+
+// A Zone is what the keys of one budget have in common. It does not change once in use.
+type Zone struct {
+	Name string
+	// DryRun zones are counted like any other, but never block a request.
+	DryRun bool
+	// PerNode zones are counted by each node alone, even where there is a shared store.
+	PerNode bool
+}
 
 // A Key names one account. It is a hash, which covers the algorithm and the
 // window: the stored state means nothing under any other.
 type Key [16]byte
 
-// A Check is one request's claim on one key.
+// A Check asks one key for one request's cost.
 type Check struct {
-	Zone  string
+	Zone  *Zone
 	Key   Key
 	Limit *algorithms.Limit
-	algorithms.Claim
-	// Dry checks are counted like any other, but never stop the rest.
-	Dry bool
-	// Local checks stay in this process.
-	Local bool
-	// Owed is copied from the Result that this check settles.
-	Owed bool
+	Cost  int64
+	// Request is a random number from 1 to MaxRequest. It names the request's slot, so
+	// that two stores which are both asked for it agree that it is the same one.
+	Request int64
 }
 
-// A Result answers a Check. After Keep, Refund, Restore and Reset it is what a
-// Peek would say next.
-type Result struct {
-	algorithms.Result
-	// Err is set if the store failed for this key. The other checks are decided
-	// as if this one had been allowed.
-	Err error
-	// Local is set if this process decided.
-	Local bool
-	// Owed is set if it charged in place of a shared store that never saw the check.
-	Owed bool
-	// Sequence orders the results of a shared store, which reach their callers
-	// in any order.
-	Sequence uint64
-}
+// An Item is what a verb takes a list of: a check, or anything that has one inside.
+type Item interface{ check() Check }
+
+func (c Check) check() Check { return c }
+
+// CheckOf returns the check in an item.
+func CheckOf[T Item](item T) Check { return item.check() }
+
+// MaxRequest is within what Lua's numbers hold exactly.
+const MaxRequest = 1 << 52
 
 // ErrNotApplied marks a failure after which the store is known to be unchanged.
-// After any other, the operation may have run and must not be sent again.
+// After any other, the call may have run and must not be sent again.
 var ErrNotApplied = errors.New("not applied")
 
-// A Clock tells the time. Tests inject one; nil stands for the store's own.
+// A Clock tells the time. Where one is optional, nil stands for the store's own.
 type Clock func() algorithms.Micros

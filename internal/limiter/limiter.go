@@ -1,46 +1,35 @@
-// Package limiter sees a request through its limits: the charge, the waits, the
-// refund and the slots. It knows nothing of HTTP.
+// Package limiter sees a request through its limits: it reserves, waits, and settles.
+// A Limiter decides and never waits, and a Waiter adds the waiting. Neither knows of
+// HTTP, and the clock is an argument.
 package limiter
 
 import (
-	"context"
 	"math/rand/v2"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 
-	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
-// A Client is who a request is held for.
-type Client interface {
-	// Address is whose share of the room the request takes.
-	Address() netip.Addr
-	// Hold is called when the request begins to wait, and end when it has done.
-	Hold() (end func())
-	// BlocksOthers reports whether holding it may keep attempts in flight from ending.
-	BlocksOthers() bool
-}
-
-// A Limiter decides requests in one store.
+// A Limiter makes reservations in one store.
 type Limiter struct {
-	store  store.Store
-	room   *Room
-	leases *leases
-	queues queues
+	store   store.Store
+	clock   Clock
+	renewer *renewer
+	// onSettled is told each key on which a pending reservation has been settled.
+	onSettled func(store.Key)
 
-	users   atomic.Int64
+	open    atomic.Int64 // reservations that have not ended
 	retired atomic.Bool
 	close   func()
 }
 
-// New returns a limiter that holds requests in room. It calls closeStore once
-// it has been retired and its last request has ended.
-func New(s store.Store, room *Room, closeStore func()) *Limiter {
-	l := &Limiter{store: s, room: room, leases: newLeases(s), queues: queues{store: s, byID: map[queueID]*queue{}}}
+// New returns a limiter that calls closeStore once it has been retired and its last
+// reservation has ended.
+func New(s store.Store, clock Clock, closeStore func()) *Limiter {
+	l := &Limiter{store: s, clock: clock, renewer: newRenewer(s, clock), onSettled: func(store.Key) {}}
 	l.close = sync.OnceFunc(func() {
-		l.leases.close()
+		l.renewer.close()
 		closeStore()
 	})
 	return l
@@ -49,62 +38,40 @@ func New(s store.Store, room *Room, closeStore func()) *Limiter {
 // Retire does not wait: a WebSocket may keep its slot for days.
 func (l *Limiter) Retire() {
 	l.retired.Store(true)
-	if l.users.Load() == 0 {
+	if l.open.Load() == 0 {
 		l.close()
 	}
 }
 
-// Decide charges all checks or none, and returns when the request may go on or
-// has been turned away. It goes on only through its gates, if it has any. The
-// caller must End the decision.
-func (l *Limiter) Decide(ctx context.Context, client Client, checks, gates []store.Check) Decision {
-	w := waiter{Decision: l.begin(checks), ctx: ctx, client: client}
-	if w.findsNoSeat() {
-		return w.Decision
-	}
-	w.take()
-	if w.busyAt() >= 0 {
-		w.awaitOutcomes()
-	}
-	if w.Admitted() {
-		w.keepAlive()
-		w.awaitTurn()
-	}
-	if len(gates) > 0 && w.Admitted() {
-		w.passGates(gates)
-	}
-	w.getUp()
-	return w.Decision
+// Reserve takes the cost of every check or of none, and returns at once. Whether to
+// sit out the reservation's Delay is up to the caller, who must End it.
+func (l *Limiter) Reserve(checks []store.Check) Reservation {
+	r := l.begin(checks)
+	r.ask(l.store.Reserve, checks)
+	r.startRenewing()
+	return r
 }
 
-// Charge is Decide for a request that will get an error anyway, and so never waits.
-func (l *Limiter) Charge(checks []store.Check) Decision {
-	d := l.begin(checks)
-	d.acceptDelays()
-	d.ask(store.Take)
-	d.keepAlive()
-	return d
+// Judge finds out whether some of a request's checks refuse it, before the rest are
+// known. It reserves nothing, but the caller must End what it returns.
+func (l *Limiter) Judge(checks []store.Check) Reservation {
+	r := l.begin(checks)
+	r.ask(l.store.Judge, checks)
+	return r
 }
 
-// Ask finds out whether some of a request's checks refuse it, before the rest are
-// known. It charges nothing. If they do, the caller must End the decision.
-func (l *Limiter) Ask(checks []store.Check) (d Decision, refused bool) {
-	d = l.begin(checks)
-	d.ask(store.Knock)
-	if refused = d.Refused(); !refused {
-		d.End()
-	}
-	return d, refused
-}
-
-func (l *Limiter) begin(checks []store.Check) Decision {
-	l.users.Add(1)
+// begin gives the checks their request's number.
+func (l *Limiter) begin(checks []store.Check) Reservation {
+	l.open.Add(1)
+	request := 1 + rand.Int64N(store.MaxRequest)
 	for i := range checks {
-		check := &checks[i]
-		if check.Limit.Algorithm.Leased {
-			check.Cost, check.Ticket = 1, algorithms.Ticket(1+rand.Int64N(1<<52))
-		}
-		check.Patient = len(check.Limit.Delays) > 0 && check.Limit.Provisional && !check.Dry
+		checks[i].Request = request
 	}
-	return Decision{Checks: checks, limiter: l}
+	return Reservation{limiter: l}
+}
+
+func (l *Limiter) end() {
+	if l.open.Add(-1) == 0 && l.retired.Load() {
+		go l.close()
+	}
 }

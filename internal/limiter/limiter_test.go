@@ -19,35 +19,38 @@ import (
 // A client is the last byte of its address.
 type client byte
 
-func (c client) Address() netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(c)}) }
-func (client) BlocksOthers() bool    { return false }
-func (client) Hold() func()          { return func() {} }
+func (c client) Subscriber() netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(c)}) }
+func (client) BlocksOthers() bool       { return false }
+func (client) Pause() func()            { return func() {} }
 
 // A desk is a limiter in a bubble, where time passes only when all wait.
 type desk struct {
 	*testing.T
-	*limiter.Limiter
-	room   *limiter.Room
+	*limiter.Waiter
 	closed chan struct{}
+}
+
+func newWaiter(s store.Store, closeStore func()) *limiter.Waiter {
+	return limiter.NewWaiter(limiter.New(s, limiter.SystemClock{}, closeStore), limiter.NewWaitQueue())
 }
 
 func atDesk(t *testing.T, test func(d desk)) {
 	synctest.Test(t, func(t *testing.T) {
-		d := desk{T: t, room: limiter.NewRoom(), closed: make(chan struct{})}
-		d.Limiter = limiter.New(memory.New(nil), d.room, func() { close(d.closed) })
+		d := desk{T: t, closed: make(chan struct{})}
+		d.Waiter = newWaiter(memory.New(nil), func() { close(d.closed) })
 		test(d)
 		d.Retire()
 		<-d.closed
 	})
 }
 
-func (d desk) decide(ctx context.Context, limits ...*algorithms.Limit) *limiter.Decision {
+func (d desk) admit(ctx context.Context, limits ...*algorithms.Limit) *limiter.Reservation {
 	var checks []store.Check
 	for _, l := range limits {
 		checks = append(checks, storetest.Check(l.Algorithm.Name, l, 1))
 	}
-	decision := d.Decide(ctx, client(1), checks, nil)
-	return &decision
+	reservation := d.Admit(ctx, client(1), checks, nil)
+	return &reservation
 }
 
 // crowd sends n requests at once, and wants the admitted ones to start at these
@@ -60,21 +63,21 @@ func (d desk) crowd(n int, work time.Duration, keep bool, want []float64, limits
 	began := time.Now()
 	for range n {
 		all.Go(func() {
-			decision := d.decide(d.Context(), limits...)
-			defer decision.End()
-			if !decision.Admitted() {
+			reservation := d.admit(d.Context(), limits...)
+			defer reservation.End()
+			if !reservation.Admitted() {
 				return
 			}
 			mu.Lock()
 			starts = append(starts, time.Since(began).Seconds())
 			mu.Unlock()
 			time.Sleep(work)
-			decision.Settle(func(int) bool { return keep })
+			reservation.Settle(func(*store.Result) bool { return keep })
 		})
 	}
 	all.Wait()
-	if !slices.Equal(starts, want) || d.room.Waiting() != 0 {
-		d.Errorf("admitted at %v, want %v; %d still wait", starts, want, d.room.Waiting())
+	if !slices.Equal(starts, want) || d.Queue.Len() != 0 {
+		d.Errorf("admitted at %v, want %v; %d still wait", starts, want, d.Queue.Len())
 	}
 }
 
@@ -87,7 +90,7 @@ func delayed(events int64, seconds ...algorithms.Micros) *algorithms.Limit {
 }
 
 func failuresOnly(l *algorithms.Limit) *algorithms.Limit {
-	l.Provisional = true
+	l.Reserves = algorithms.Pending
 	return l
 }
 
@@ -121,9 +124,9 @@ func TestPatienceEnds(t *testing.T) {
 	atDesk(t, func(d desk) { d.crowd(3, time.Minute, false, []float64{0, 7}, failuresOnly(delayed(1, 2))) })
 }
 
-func TestFullRoomRefusesOnlyWhoWouldWait(t *testing.T) {
+func TestFullQueueRefusesOnlyWhoWouldWait(t *testing.T) {
 	atDesk(t, func(d desk) {
-		d.room.SetCapacity(1)
+		d.Queue.SetCapacity(1)
 		limit := delayed(2, 1, 2, 3)
 		d.crowd(5, 0, true, []float64{0, 0, 1}, limit)
 		d.crowd(1, 0, true, []float64{2}, limit)
@@ -137,12 +140,12 @@ func TestLeavingOrClosingEndsAWait(t *testing.T) {
 
 		impatient, cancel := context.WithTimeout(d.Context(), time.Second)
 		defer cancel()
-		left := d.decide(impatient, limit)
+		left := d.admit(impatient, limit)
 		left.End()
-		time.AfterFunc(time.Second, d.room.Close)
-		shutOut := d.decide(d.Context(), limit)
+		time.AfterFunc(time.Second, d.Queue.Close)
+		shutOut := d.admit(d.Context(), limit)
 		shutOut.End()
-		if !left.Abandoned || shutOut.Fired() != 0 || shutOut.Results[0].Used != 2 {
+		if !left.Abandoned || shutOut.Blocker() == nil || shutOut.Results[0].Used != 2 {
 			d.Errorf("want only the one that left to stay charged: %+v, %+v", left, shutOut)
 		}
 	})
@@ -151,7 +154,7 @@ func TestLeavingOrClosingEndsAWait(t *testing.T) {
 func TestLongRequestKeepsItsSlotAndItsStore(t *testing.T) {
 	atDesk(t, func(d desk) {
 		slots := storetest.Limit(algorithms.Concurrency, 1, 0)
-		socket := d.decide(d.Context(), slots)
+		socket := d.admit(d.Context(), slots)
 		d.Retire()
 		time.Sleep(10 * time.Minute)
 		d.crowd(1, 0, true, nil, slots)
@@ -168,10 +171,10 @@ func TestLongAttemptsInFlightStartNoBan(t *testing.T) {
 	atDesk(t, func(d desk) {
 		limit := failuresOnly(delayed(1))
 		limit.Ban = 3600 * algorithms.Second
-		upload := d.decide(d.Context(), limit)
+		upload := d.admit(d.Context(), limit)
 		time.Sleep(10 * time.Minute)
 		d.crowd(1, 0, false, nil, limit)
-		upload.Settle(func(int) bool { return false })
+		upload.Settle(func(*store.Result) bool { return false })
 		upload.End()
 		d.crowd(1, 0, false, []float64{0}, limit)
 	})
@@ -179,10 +182,10 @@ func TestLongAttemptsInFlightStartNoBan(t *testing.T) {
 
 func TestResetStillCountsFromTheDecisionAfterASlowAnswer(t *testing.T) {
 	atDesk(t, func(d desk) {
-		slow := d.decide(d.Context(), failuresOnly(delayed(5)))
+		slow := d.admit(d.Context(), failuresOnly(delayed(5)))
 		defer slow.End()
 		time.Sleep(3 * time.Second)
-		slow.Settle(func(int) bool { return true })
+		slow.Settle(func(*store.Result) bool { return true })
 		if reset := slow.Results[0].Reset.Duration(); reset != time.Hour {
 			d.Errorf("whole %v after the decision, want an hour", reset)
 		}

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"container/list"
+	"sync"
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/store"
@@ -10,76 +11,88 @@ import (
 // A line is the requests that wait for one thing. Only the first is called, so a
 // crowd costs the store no more than one request does. Its owner guards it.
 type line struct {
-	places list.List // of *place
-	moved  time.Time // when a request last got what it waited for
+	positions list.List // of *position
+	moved     time.Time // when a request last got what it waited for
 }
 
-type place struct {
+// A position is one request's in a line.
+type position struct {
 	called  chan struct{}
 	line    *line
 	element *list.Element
 }
 
-func (l *line) join() *place {
-	p := &place{called: make(chan struct{}, 1), line: l}
-	if p.element = l.places.PushBack(p); p.first() {
+func (l *line) join() *position {
+	p := &position{called: make(chan struct{}, 1), line: l}
+	p.element = l.positions.PushBack(p)
+	if p.isFirst() {
 		l.callFirst() // what it waits for may have come since it was told to wait
 	}
 	return p
 }
 
-func (l *line) empty() bool { return l.places.Len() == 0 }
+func (l *line) isEmpty() bool { return l.positions.Len() == 0 }
 
 func (l *line) callFirst() {
-	if l.empty() {
+	if l.isEmpty() {
 		return
 	}
 	select {
-	case l.places.Front().Value.(*place).called <- struct{}{}:
+	case l.positions.Front().Value.(*position).called <- struct{}{}:
 	default:
 	}
 }
 
-func (p *place) first() bool { return p.line.places.Front() == p.element }
+func (p *position) isFirst() bool { return p.line.positions.Front() == p.element }
 
-func (p *place) leave() {
-	first := p.first()
-	if p.line.places.Remove(p.element); first {
+func (p *position) leave() {
+	wasFirst := p.isFirst()
+	p.line.positions.Remove(p.element)
+	if wasFirst {
 		p.line.callFirst()
 	}
 }
 
-func (r *Room) lineUp(key store.Key) *place {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.lines[key] == nil {
-		r.lines[key] = new(line)
-	}
-	return r.lines[key].join()
+// lines has a line for each key that requests wait to ask again.
+type lines struct {
+	mu    sync.Mutex
+	byKey map[store.Key]*line
 }
 
-func (r *Room) leaveLine(key store.Key, p *place, served bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if served {
-		p.line.moved = time.Now()
+func (ls *lines) join(key store.Key) *position {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.byKey[key] == nil {
+		ls.byKey[key] = new(line)
 	}
-	if p.leave(); p.line.empty() {
-		delete(r.lines, key)
+	return ls.byKey[key].join()
+}
+
+func (ls *lines) leave(key store.Key, p *position) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	p.leave()
+	if p.line.isEmpty() {
+		delete(ls.byKey, key)
 	}
 }
 
-func (r *Room) lastMoved(p *place) time.Time {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (ls *lines) noteMove(p *position, now time.Time) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	p.line.moved = now
+}
+
+func (ls *lines) lastMove(p *position) time.Time {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
 	return p.line.moved
 }
 
-// announce says that an attempt on key has ended.
-func (r *Room) announce(key store.Key) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if line := r.lines[key]; line != nil {
+func (ls *lines) callFirst(key store.Key) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if line := ls.byKey[key]; line != nil {
 		line.callFirst()
 	}
 }

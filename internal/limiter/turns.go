@@ -10,147 +10,170 @@ import (
 )
 
 // spareTime is how long turns that nobody waits for are kept for a retry. The store
-// can take back only a queue's last turn, so with several nodes they would be lost.
+// can refund only a bucket's last turn, so with several nodes they would be lost.
 const spareTime = 2 * time.Second
 
 // A turn is a time at which a leaky bucket lets one request go.
 type turn struct {
 	at     time.Time
-	check  store.Check
 	result store.Result
 }
 
-// Turns of the same length serve any request alike.
-type queueID struct {
+// A bucketID groups turns of the same length, which serve any request alike.
+type bucketID struct {
 	key          store.Key
 	cost, events int64
 }
 
-func queueOf(check *store.Check) queueID { return queueID{check.Key, check.Cost, check.Limit.Events} }
+func bucketOf(check *store.Check) bucketID {
+	return bucketID{check.Key, check.Cost, check.Limit.Events}
+}
 
-// A queue is this node's part of a leaky bucket. Its turns go to its requests in
+// A bucket is this node's part of a leaky bucket. Its turns go to its requests in
 // order, whoever booked them, so when a client leaves, all behind it move up.
-type queue struct {
+type bucket struct {
 	line
-	turns []turn // earliest first, and at least one for each request
-	idle  *time.Timer
-}
-
-type queues struct {
-	store store.Store
-	count atomic.Int64 // spares the lock while there is no queue
-	mu    sync.Mutex
-	byID  map[queueID]*queue
-}
-
-// join adds a request and the turn that it has booked.
-func (qs *queues) join(t turn) *place {
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	return qs.add(t).join()
-}
-
-// putBack returns a spare turn that was not used after all.
-func (qs *queues) putBack(t turn) {
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	qs.tidy(queueOf(&t.check), qs.add(t))
-}
-
-func (qs *queues) add(t turn) *queue {
-	id := queueOf(&t.check)
-	q := qs.byID[id]
-	if q == nil {
-		q = new(queue)
-		qs.byID[id] = q
-		qs.count.Add(1)
-	}
-	q.dropMissed()
-	at, _ := slices.BinarySearchFunc(q.turns, t.at, func(other turn, at time.Time) int { return other.at.Compare(at) })
-	if q.turns = slices.Insert(q.turns, at, t); at == 0 {
-		q.callFirst()
-	}
-	return q
+	turns       []turn // earliest first, and at least one for each request
+	stopRefunds func() // set once it has been idle
 }
 
 // dropMissed forgets the turns that passed with nobody there. Used late, they
 // would make a burst.
-func (q *queue) dropMissed() {
-	for now := time.Now(); q.empty() && len(q.turns) > 0 && q.turns[0].at.Before(now); {
-		q.turns = q.turns[1:]
+func (b *bucket) dropMissed(now time.Time) {
+	for b.isEmpty() && len(b.turns) > 0 && b.turns[0].at.Before(now) {
+		b.turns = b.turns[1:]
 	}
 }
 
-// takeSpare removes a turn that no request is waiting for, if there is one.
-func (qs *queues) takeSpare(check *store.Check) *turn {
-	if qs.count.Load() == 0 {
+// turns has the buckets in which this node has booked turns.
+type turns struct {
+	store store.Store
+	clock Clock
+
+	count    atomic.Int64 // spares the lock while there is no bucket
+	mu       sync.Mutex
+	byBucket map[bucketID]*bucket
+}
+
+// join adds a request and the turn that it has booked.
+func (ts *turns) join(t turn) *position {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	return ts.add(t).join()
+}
+
+// putBack returns a spare turn that was not used after all.
+func (ts *turns) putBack(t turn) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.tidy(bucketOf(&t.result.Check), ts.add(t))
+}
+
+func (ts *turns) add(t turn) *bucket {
+	id := bucketOf(&t.result.Check)
+	b := ts.byBucket[id]
+	if b == nil {
+		b = new(bucket)
+		ts.byBucket[id] = b
+		ts.count.Add(1)
+	}
+	b.dropMissed(ts.clock.Now())
+	index, _ := slices.BinarySearchFunc(b.turns, t.at, func(other turn, at time.Time) int { return other.at.Compare(at) })
+	b.turns = slices.Insert(b.turns, index, t)
+	if index == 0 {
+		b.callFirst()
+	}
+	return b
+}
+
+// takeSpares removes, for each check that has one, a turn that no request is waiting
+// for. It returns them by the check's index, or nil if there is none.
+func (ts *turns) takeSpares(checks []store.Check) (spares map[int]*turn) {
+	if ts.count.Load() == 0 {
 		return nil
 	}
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	q := qs.byID[queueOf(check)]
-	if q == nil {
+	for i := range checks {
+		if !checks[i].Limit.Algorithm.Queues || checks[i].Zone.DryRun {
+			continue
+		}
+		if spare := ts.takeSpare(bucketOf(&checks[i])); spare != nil {
+			if spares == nil {
+				spares = map[int]*turn{}
+			}
+			spares[i] = spare
+		}
+	}
+	return spares
+}
+
+func (ts *turns) takeSpare(id bucketID) *turn {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	b := ts.byBucket[id]
+	if b == nil {
 		return nil
 	}
-	if q.dropMissed(); len(q.turns) <= q.places.Len() {
+	b.dropMissed(ts.clock.Now())
+	if len(b.turns) <= b.positions.Len() {
 		return nil
 	}
-	spare := q.turns[len(q.turns)-1]
-	q.turns = q.turns[:len(q.turns)-1]
+	spare := b.turns[len(b.turns)-1]
+	b.turns = b.turns[:len(b.turns)-1]
 	return &spare
 }
 
 // next is the turn of the request that has been called.
-func (qs *queues) next(id queueID) time.Time {
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	return qs.byID[id].turns[0].at
+func (ts *turns) next(id bucketID) time.Time {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	return ts.byBucket[id].turns[0].at
 }
 
 // leave takes the first turn along if the request has used it.
-func (qs *queues) leave(id queueID, p *place, used bool) {
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	q := qs.byID[id]
+func (ts *turns) leave(id bucketID, p *position, used bool) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	b := ts.byBucket[id]
 	if used {
-		q.turns = q.turns[1:]
+		b.turns = b.turns[1:]
 	}
 	p.leave()
-	qs.tidy(id, q)
+	ts.tidy(id, b)
 }
 
-func (qs *queues) tidy(id queueID, q *queue) {
-	if !q.empty() {
+// tidy drops a bucket in which nobody waits: at once, or after spareTime if it has turns.
+func (ts *turns) tidy(id bucketID, b *bucket) {
+	if !b.isEmpty() {
 		return
 	}
-	if q.idle != nil {
-		q.idle.Stop()
+	if b.stopRefunds != nil {
+		b.stopRefunds()
 	}
-	if len(q.turns) == 0 {
-		qs.remove(id)
+	if len(b.turns) == 0 {
+		ts.remove(id)
 		return
 	}
-	q.idle = time.AfterFunc(spareTime, func() { qs.giveBack(id, q) })
+	b.stopRefunds = ts.clock.At(ts.clock.Now().Add(spareTime), func() { ts.refund(id, b) })
 }
 
-func (qs *queues) remove(id queueID) {
-	delete(qs.byID, id)
-	qs.count.Add(-1)
+func (ts *turns) remove(id bucketID) {
+	delete(ts.byBucket, id)
+	ts.count.Add(-1)
 }
 
-// giveBack refunds an idle queue's turns, the last one first.
-func (qs *queues) giveBack(id queueID, q *queue) {
-	qs.mu.Lock()
-	idle := qs.byID[id] == q && q.empty()
+// refund gives an idle bucket's turns back to the store, the last one first.
+func (ts *turns) refund(id bucketID, b *bucket) {
+	ts.mu.Lock()
+	idle := ts.byBucket[id] == b && b.isEmpty()
 	if idle {
-		q.dropMissed()
-		qs.remove(id)
+		b.dropMissed(ts.clock.Now())
+		ts.remove(id)
 	}
-	qs.mu.Unlock()
+	ts.mu.Unlock()
 	if !idle {
 		return
 	}
-	for _, t := range slices.Backward(q.turns) {
-		qs.store.Do(store.Refund, []store.Check{store.Receipt(t.check, t.result)})
+	for _, t := range slices.Backward(b.turns) {
+		ts.store.Settle([]store.Settlement{t.result.Receipt().Refund()})
 	}
 }

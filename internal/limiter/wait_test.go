@@ -51,9 +51,9 @@ func TestSlowAttemptsAllPassWhileTheirLineMoves(t *testing.T) {
 func TestAttemptsInFlightAdviseASecond(t *testing.T) {
 	atDesk(t, func(d desk) {
 		limit := failuresOnly(delayed(1))
-		upload, began := d.decide(d.Context(), limit), time.Now()
+		upload, began := d.admit(d.Context(), limit), time.Now()
 		defer upload.End()
-		refused := d.decide(d.Context(), limit)
+		refused := d.admit(d.Context(), limit)
 		defer refused.End()
 		if advice := refused.Results[0].RetryAfter(); refused.Admitted() || advice != algorithms.Second || time.Since(began) != 30*time.Second {
 			d.Errorf("after %v: %+v", time.Since(began), refused)
@@ -68,9 +68,9 @@ func (blocker) BlocksOthers() bool { return true }
 func TestRequestThatMayBlockTheAttemptsGivesUpSoon(t *testing.T) {
 	atDesk(t, func(d desk) {
 		limit := failuresOnly(delayed(1))
-		upload, began := d.decide(d.Context(), limit), time.Now()
+		upload, began := d.admit(d.Context(), limit), time.Now()
 		defer upload.End()
-		refused := d.Decide(d.Context(), blocker{}, upload.Checks, nil)
+		refused := d.Admit(d.Context(), blocker{}, []store.Check{upload.Results[0].Check}, nil)
 		defer refused.End()
 		if refused.Admitted() || time.Since(began) != 5*time.Second {
 			d.Errorf("after %v: %+v", time.Since(began), refused)
@@ -78,7 +78,7 @@ func TestRequestThatMayBlockTheAttemptsGivesUpSoon(t *testing.T) {
 	})
 }
 
-func TestKeysAndAddressesGetAShareOfTheRoom(t *testing.T) {
+func TestKeysAndAddressesGetAShareOfTheQueue(t *testing.T) {
 	limit := storetest.Limit(algorithms.LeakyBucket, 1, time.Second)
 	limit.MaxWait = 3600 * algorithms.Second
 	for name, tt := range map[string]struct {
@@ -86,23 +86,23 @@ func TestKeysAndAddressesGetAShareOfTheRoom(t *testing.T) {
 		want          int64
 	}{"one address": {1, 10, 20}, "one key": {100, 1, 50}} {
 		atDesk(t, func(d desk) {
-			d.room.SetCapacity(100)
+			d.Queue.SetCapacity(100)
 			var all sync.WaitGroup
 			send := func(from client, key string) {
 				all.Go(func() {
-					decision := d.Decide(d.Context(), from, []store.Check{storetest.Check(key, limit, 1)}, nil)
-					decision.End()
+					reservation := d.Admit(d.Context(), from, []store.Check{storetest.Check(key, limit, 1)}, nil)
+					reservation.End()
 				})
 				synctest.Wait()
 			}
 			for i := range 200 {
 				send(client(i%tt.clients), fmt.Sprint(i%tt.keys))
 			}
-			flood := d.room.Waiting()
+			flood := d.Queue.Len()
 			send(255, "other")
 			send(255, "other")
-			if flood != tt.want || d.room.Waiting() != flood+1 {
-				d.Errorf("%s holds %d seats, want %d; with another client, %d are held", name, flood, tt.want, d.room.Waiting())
+			if flood != tt.want || d.Queue.Len() != flood+1 {
+				d.Errorf("%s has %d waiting, want %d; with another client, %d wait", name, flood, tt.want, d.Queue.Len())
 			}
 			all.Wait()
 		})
@@ -113,9 +113,9 @@ func TestAbandonedTurnsGoToTheNextInLine(t *testing.T) {
 	for nodes := 1; nodes <= 2; nodes++ {
 		synctest.Test(t, func(t *testing.T) {
 			shared, limit := memory.New(nil), leaky(10)
-			var fleet []*limiter.Limiter
+			var fleet []*limiter.Waiter
 			for range nodes {
-				fleet = append(fleet, limiter.New(shared, limiter.NewRoom(), func() {}))
+				fleet = append(fleet, newWaiter(shared, func() {}))
 				defer fleet[len(fleet)-1].Retire()
 			}
 			var passed departures
@@ -126,13 +126,13 @@ func TestAbandonedTurnsGoToTheNextInLine(t *testing.T) {
 					time.Sleep(time.Duration(i) * 7 * time.Millisecond)
 					for time.Since(began) < 12*time.Second {
 						ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-						decision := fleet[i%nodes].Decide(ctx, client(i), []store.Check{storetest.Check("all", limit, 1)}, nil)
-						if decision.Admitted() {
+						reservation := fleet[i%nodes].Admit(ctx, client(i), []store.Check{storetest.Check("all", limit, 1)}, nil)
+						if reservation.Admitted() {
 							passed.add()
-						} else if !decision.Abandoned {
+						} else if !reservation.Abandoned {
 							<-ctx.Done()
 						}
-						decision.End()
+						reservation.End()
 						cancel()
 					}
 				})
@@ -153,7 +153,7 @@ func TestTurnsThatNobodyWantsGoBackToTheStore(t *testing.T) {
 		defer cancel()
 		var all sync.WaitGroup
 		for range 10 {
-			all.Go(func() { d.decide(ctx, limit).End() })
+			all.Go(func() { d.admit(ctx, limit).End() })
 		}
 		all.Wait()
 		time.Sleep(3 * time.Second)
@@ -173,9 +173,9 @@ func TestLayeredBucketsBothKeepTheirSpacing(t *testing.T) {
 			gates := []store.Check{limiter.Gate(checks[0], 0), limiter.Gate(checks[1], 0)}
 			all.Go(func() {
 				time.Sleep(time.Duration(user%3) * 150 * time.Millisecond)
-				decision := d.Decide(d.Context(), client(user), checks, gates)
-				defer decision.End()
-				if decision.Admitted() {
+				reservation := d.Admit(d.Context(), client(user), checks, gates)
+				defer reservation.End()
+				if reservation.Admitted() {
 					together.add()
 					users[user].add()
 				}

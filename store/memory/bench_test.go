@@ -18,7 +18,7 @@ func (t table) taker(limit *algorithms.Limit) func(n int) bool {
 	checks := []store.Check{storetest.Check("", limit, 1)}
 	return func(n int) bool {
 		binary.LittleEndian.PutUint64(checks[0].Key[:], uint64(n))
-		return t.Do(store.Take, checks)[0].Charged
+		return t.Reserve(checks)[0].Reserved
 	}
 }
 

@@ -15,21 +15,21 @@ const (
 	batchSize  = sampleSize / 16
 )
 
-// A key goes only if the sample has none of a lower standing.
-type standing uint8
+// A key goes only if the sample has none in a lower class.
+type class uint8
 
 const (
-	hasRoom standing = iota
+	hasRoom class = iota
 	spentUp
 	limited
 )
 
 type candidate struct {
-	key      store.Key
-	shard    uint64
-	standing standing
-	spent    float64
-	expires  algorithms.Micros
+	key     store.Key
+	shard   uint64
+	class   class
+	spent   float64
+	expires algorithms.Micros
 }
 
 func (s *Store) full(t *table) bool { return t.keys.Load() >= s.maxKeys.Load() }
@@ -52,7 +52,7 @@ func (s *Store) makeRoom(t *table) {
 }
 
 // sample drops the expired keys that it meets, and returns the others. Keys
-// that hold leases never go: open connections bound their number.
+// that hold slots never go: open connections bound their number.
 func (s *Store) sample(t *table) []candidate {
 	now := s.clock()
 	sample := make([]candidate, 0, min(sampleSize, t.keys.Load()))
@@ -63,7 +63,7 @@ func (s *Store) sample(t *table) []candidate {
 		for key, e := range t.shards[shard] {
 			if e.expires <= now {
 				t.remove(shard, key)
-			} else if !e.limit.Algorithm.Leased {
+			} else if e.limit.Reserves != algorithms.Slot {
 				sample = append(sample, e.rank(key, shard, now))
 			}
 			if met++; met == sampleSize {
@@ -76,13 +76,13 @@ func (s *Store) sample(t *table) []candidate {
 }
 
 func (e *entry) rank(key store.Key, shard uint64, now algorithms.Micros) candidate {
-	state := e.account.Look(e.limit, now, algorithms.Claim{Cost: 1})
+	state := e.account.Look(e.limit, now, 1)
 	c := candidate{key: key, shard: shard, expires: e.expires, spent: float64(state.Used) / float64(e.limit.Capacity())}
 	switch {
 	case state.Ban > 0 || e.refused:
-		c.standing, c.spent = limited, 1 // a ban may outlast the usage
+		c.class, c.spent = limited, 1 // a ban may outlast the usage
 	case state.Verdict != algorithms.Allowed:
-		c.standing = spentUp
+		c.class = spentUp
 	}
 	return c
 }
@@ -90,12 +90,12 @@ func (e *entry) rank(key store.Key, shard uint64, now algorithms.Micros) candida
 // victims are the least spent and, among equals, the newest: a flood then
 // pushes out its own keys.
 func victims(sample []candidate) []candidate {
-	lowest := slices.MinFunc(sample, func(a, b candidate) int { return cmp.Compare(a.standing, b.standing) }).standing
+	lowest := slices.MinFunc(sample, func(a, b candidate) int { return cmp.Compare(a.class, b.class) }).class
 	count := min(batchSize, len(sample)/16+1)
 	if lowest == limited {
 		count = 1
 	}
-	sample = slices.DeleteFunc(sample, func(c candidate) bool { return c.standing > lowest })
+	sample = slices.DeleteFunc(sample, func(c candidate) bool { return c.class > lowest })
 	slices.SortFunc(sample, func(a, b candidate) int {
 		return cmp.Or(cmp.Compare(a.spent, b.spent), cmp.Compare(b.expires, a.expires))
 	})

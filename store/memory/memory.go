@@ -3,7 +3,6 @@ package memory
 
 import (
 	"hash/maphash"
-	"math/bits"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,8 +47,8 @@ type entry struct {
 	account  algorithms.Account
 	limit    *algorithms.Limit // of the last change
 	expires  algorithms.Micros
-	sequence uint64 // of the last result mirrored
-	refused  bool   // since the last charge
+	sequence uint64 // of the last result copied
+	refused  bool   // since the last reservation
 }
 
 // New returns an empty store. Call Sweep now and then to free expired keys.
@@ -75,84 +74,10 @@ func (s *Store) Size(zone string) (keys, evictions int64) {
 	return t.keys.Load(), t.evictions.Load()
 }
 
-// Do implements store.Store. It never fails.
-func (s *Store) Do(op store.Op, checks []store.Check) []store.Result {
-	var few [8]slot
-	slots := few[:0]
-	var shards uint64
-	for i := range checks {
-		place := s.locate(&checks[i], op == store.Take || op == store.Restore)
-		slots, shards = append(slots, place), shards|1<<place.shard
-	}
-	s.lock(shards)
-	defer s.unlock(shards)
-
-	now := s.clock()
-	results := make([]store.Result, len(checks))
-	for i := range checks {
-		slots[i].load()
-		slots[i].settle(op, now)
-		results[i] = store.Result{Result: slots[i].look(now), Local: true}
-	}
-	if op == store.Take || op == store.Knock {
-		admitted := op == store.Take && !store.Blocked(checks, results)
-		for i := range slots {
-			slots[i].decide(admitted, now, &results[i].Result)
-		}
-	}
-	return results
-}
-
-// Mirror makes the account of check agree with what a shared store said of it,
-// unless something newer has been mirrored already.
-func (s *Store) Mirror(check *store.Check, seen *store.Result) {
-	place := s.locate(check, seen.Used > 0 || seen.Ban > 0)
-	s.locks[place.shard].Lock()
-	defer s.locks[place.shard].Unlock()
-
-	now := s.clock()
-	place.load()
-	if seen.Charged && check.Limit.Algorithm.Leased {
-		place.entry.account.Restore(check.Limit, now, check.Claim)
-	}
-	if seen.Sequence >= place.entry.sequence {
-		place.entry.account.Align(check.Limit, now, seen.Result)
-		place.entry.sequence, place.entry.refused = seen.Sequence, seen.Verdict == algorithms.Refused
-	}
-	place.save(now)
-}
-
 func (s *Store) table(zone string) *table {
 	t, ok := s.tables.Load(zone)
 	if !ok {
 		t, _ = s.tables.LoadOrStore(zone, new(table))
 	}
 	return t.(*table)
-}
-
-// locate finds where a key belongs. If it may be about to be added, locate
-// makes room first, so that a new key is never its own victim.
-func (s *Store) locate(check *store.Check, mayAdd bool) slot {
-	place := slot{check: check, table: s.table(check.Zone), shard: maphash.Comparable(s.seed, check.Key) % shardCount}
-	if mayAdd && s.full(place.table) {
-		s.locks[place.shard].Lock()
-		_, present := place.table.shards[place.shard][check.Key]
-		s.locks[place.shard].Unlock()
-		if !present {
-			s.makeRoom(place.table)
-		}
-	}
-	return place
-}
-
-func (s *Store) lock(shards uint64) {
-	for ; shards != 0; shards &= shards - 1 {
-		s.locks[bits.TrailingZeros64(shards)].Lock()
-	}
-}
-
-func (s *Store) unlock(shards uint64) {
-	for ; shards != 0; shards &= shards - 1 {
-		s.locks[bits.TrailingZeros64(shards)].Unlock()
-	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestContract(t *testing.T) {
-	storetest.Run(t, func(_ *testing.T, clock store.Clock) store.Store { return memory.New(clock) })
+	storetest.RunRecorder(t, func(_ *testing.T, clock store.Clock) store.Store { return memory.New(clock) })
 }
 
 type table struct {
@@ -30,8 +30,7 @@ func newTable(maxKeys int) table {
 
 func (t table) take(key string, limit *algorithms.Limit, cost int64) store.Result {
 	check := storetest.Check(key, limit, cost)
-	check.Ticket = 1
-	return t.Do(store.Take, []store.Check{check})[0]
+	return t.Reserve([]store.Check{check})[0]
 }
 
 func (t table) flood(keys int, limit *algorithms.Limit) {
@@ -57,7 +56,7 @@ func TestFloodFreesNoLimitedClient(t *testing.T) {
 			s.take("spent", limit, events)
 			s.flood(size.flood, limit)
 
-			if s.take("refused", limit, 1).Charged || s.take("spent", limit, 1).Charged {
+			if s.take("refused", limit, 1).Reserved || s.take("spent", limit, 1).Reserved {
 				t.Errorf("%+v, events %d: the flood freed a client", size, events)
 			}
 			if keys, evictions := s.Size("zone"); keys > int64(size.maxKeys) || keys+evictions != int64(size.flood)+2 {
@@ -84,7 +83,7 @@ func TestNewClientIsLimitedInAFullTable(t *testing.T) {
 	}
 	s.take("new", limit, 1)
 	s.take("new", limit, 1)
-	if s.take("new", limit, 1).Charged {
+	if s.take("new", limit, 1).Reserved {
 		t.Error("the third request passed")
 	}
 }
@@ -99,12 +98,14 @@ func TestExpiredKeysGoFirst(t *testing.T) {
 	}
 }
 
-func TestLeasesAreNeverEvicted(t *testing.T) {
+// The newest of equally spent keys go first, so it is the flood's own slots that are at risk.
+func TestSlotsAreNeverEvicted(t *testing.T) {
 	s, limit := newTable(2), storetest.Limit(algorithms.Concurrency, 1, 0)
-	s.take("socket", limit, 1)
 	s.flood(10, limit)
-	if s.take("socket", limit, 1).Charged {
-		t.Error("the slot was given out twice")
+	for i := range 10 {
+		if s.take(fmt.Sprint("flood", i), limit, 1).Reserved {
+			t.Errorf("slot %d was given out twice", i)
+		}
 	}
 }
 
@@ -115,7 +116,7 @@ func TestSweepKeepsWhatCounts(t *testing.T) {
 	s.take("flood0", limit, 1)
 	s.clock.Move(62 * algorithms.Second)
 	s.Sweep()
-	if keys, _ := s.Size("zone"); keys != 1 || s.take("flood0", limit, 1).Charged {
+	if keys, _ := s.Size("zone"); keys != 1 || s.take("flood0", limit, 1).Reserved {
 		t.Errorf("%d keys are left, want only the banned one", keys)
 	}
 }
@@ -123,7 +124,7 @@ func TestSweepKeepsWhatCounts(t *testing.T) {
 func TestMemoryFollowsUseNotTheLimit(t *testing.T) {
 	const keys = 20_000
 	for _, algorithm := range algorithms.All {
-		if algorithm.Leased {
+		if algorithm.Reserves == algorithms.Slot {
 			continue
 		}
 		s, before := newTable(keys), liveHeap()
@@ -136,7 +137,7 @@ func TestMemoryFollowsUseNotTheLimit(t *testing.T) {
 	}
 }
 
-func TestMirrorIgnoresOlderResults(t *testing.T) {
+func TestCopyIgnoresOlderResults(t *testing.T) {
 	for _, algorithm := range algorithms.All {
 		s, limit := newTable(10), storetest.Limit(algorithm, 10, time.Minute)
 		check := storetest.Check("key", limit, 1)
@@ -144,8 +145,8 @@ func TestMirrorIgnoresOlderResults(t *testing.T) {
 			sequence   uint64
 			seen, want int64
 		}{{2, 7, 7}, {1, 6, 7}, {3, 2, 2}, {4, 0, 0}} {
-			s.Mirror(&check, &store.Result{Sequence: step.sequence, Result: algorithms.Result{Used: step.seen, Reset: limit.Window}})
-			if used := s.Do(store.Peek, []store.Check{check})[0].Used; used != step.want {
+			s.Copy(&store.Result{Check: check, Sequence: step.sequence, Result: algorithms.Result{Used: step.seen, Reset: limit.Window}})
+			if used := s.Peek([]store.Check{check})[0].Used; used != step.want {
 				t.Errorf("%s, %+v: used %d", algorithm.Name, step, used)
 			}
 		}
@@ -160,7 +161,7 @@ func TestFloodOfBannedKeysFreesNoOlderBan(t *testing.T) {
 		s.take(fmt.Sprint(i), limit, 1)
 		s.clock.Move(algorithms.Second / 4)
 	}
-	if s.take("0", limit, 1).Charged {
+	if s.take("0", limit, 1).Reserved {
 		t.Error("the first ban was dropped")
 	}
 }

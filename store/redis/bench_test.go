@@ -9,7 +9,6 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
-	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/storetest"
 )
 
@@ -23,8 +22,7 @@ func benchCalls(b *testing.B, limit *algorithms.Limit, keys int) {
 	c := new(call)
 	for key := range keys {
 		check := storetest.Check(fmt.Sprint(key), limit, 1)
-		check.Ticket = 1
-		c.add(newRequest(store.Take, []store.Check{check}))
+		c.add(newRequest(opReserve, []item{checkItem(check)}))
 	}
 	step := func() {
 		clock.Move(limit.Window / algorithms.Micros(limit.Events))
@@ -45,10 +43,10 @@ func benchCalls(b *testing.B, limit *algorithms.Limit, keys int) {
 
 func BenchmarkFullCall(b *testing.B) {
 	for _, algorithm := range algorithms.All {
-		b.Run(algorithm.Name, func(b *testing.B) { benchCalls(b, storetest.Limit(algorithm, 200, time.Minute), maxCallChecks) })
+		b.Run(algorithm.Name, func(b *testing.B) { benchCalls(b, storetest.Limit(algorithm, 200, time.Minute), maxCallItems) })
 	}
 	b.Run("short_log", func(b *testing.B) {
-		benchCalls(b, storetest.Limit(algorithms.SlidingLog, 10, time.Minute), maxCallChecks)
+		benchCalls(b, storetest.Limit(algorithms.SlidingLog, 10, time.Minute), maxCallItems)
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/store"
 )
 
 // A serverClock is a server's time, as of its latest reply.
@@ -18,12 +17,13 @@ type serverClock struct {
 func (c *serverClock) set(now algorithms.Micros) { c.time, c.seen = now, time.Now() }
 
 // cutoffFor is the server's time after which r must not run, or 0. A stalled
-// server runs a script when its caller has long left. For most charges that is
-// right, but nobody could refund a provisional one, and a right password would
+// server runs a script when its caller has long left. For most reservations that is
+// right, but nobody could refund a pending one, and a right password would
 // count as a wrong one.
 func (c *serverClock) cutoffFor(r *request) algorithms.Micros {
-	provisional := func(check store.Check) bool { return check.Limit.Provisional }
-	if r.op != store.Take || c.injected || c.time == 0 || r.deadline.IsZero() || !slices.ContainsFunc(r.checks, provisional) {
+	reservesPending := r.op == opReserve && slices.ContainsFunc(r.items, func(it item) bool { return it.Limit.Reserves == algorithms.Pending })
+	knowsServerTime := !c.injected && c.time != 0
+	if !reservesPending || !knowsServerTime || r.deadline.IsZero() {
 		return 0
 	}
 	span := r.deadline.Sub(c.seen)

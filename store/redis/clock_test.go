@@ -12,7 +12,7 @@ import (
 )
 
 func TestStalledServerMakesNoChargeThatNobodyCouldRefund(t *testing.T) {
-	for provisional, want := range map[bool]int64{false: 1, true: 0} {
+	for kind, want := range map[algorithms.Kind]int64{algorithms.ForGood: 1, algorithms.Pending: 0} {
 		server := redistest.Start(t)
 		s, err := New(Config{URL: server.URL(), Timeout: 200 * time.Millisecond})
 		if err != nil {
@@ -20,20 +20,20 @@ func TestStalledServerMakesNoChargeThatNobodyCouldRefund(t *testing.T) {
 		}
 		t.Cleanup(s.Close)
 		checks := []store.Check{storetest.Check("key", storetest.Limit(algorithms.SlidingLog, 3, time.Hour), 1)}
-		checks[0].Limit.Provisional = provisional
+		checks[0].Limit.Reserves = kind
 		var seen store.Result
 		answers := func() bool {
-			seen = s.Do(store.Peek, checks)[0]
+			seen = s.Peek(checks)[0]
 			return seen.Err == nil
 		}
 		await.Until(t, 10*time.Second, "a connection", answers)
 
 		server.Freeze()
-		failed := s.Do(store.Take, checks)[0].Err != nil && !answers()
+		failed := s.Reserve(checks)[0].Err != nil && !answers()
 		server.Thaw()
 		await.Until(t, 10*time.Second, "the server", answers)
 		if !failed || seen.Used != want {
-			t.Errorf("provisional %v: %d used, want %d", provisional, seen.Used, want)
+			t.Errorf("kind %v: %d used, want %d", kind, seen.Used, want)
 		}
 	}
 }

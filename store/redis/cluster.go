@@ -14,62 +14,60 @@ import (
 
 const maxRedirections = 4
 
-// cluster spreads a request's checks over their shards. No script spans slots,
-// so it charges each and refunds them if one refuses. That never admits too many.
+// cluster spreads a request's items over their shards, since no script spans hash slots.
 type cluster struct{ *topology }
 
-func (c cluster) Do(op store.Op, checks []store.Check) []store.Result {
-	each := scatter(c)
-	if op != store.Take || len(checks) == 1 {
-		return each.Do(op, checks)
+func (c cluster) send(op op, items []item) store.Results {
+	if op == opReserve && len(items) > 1 {
+		return c.reserveInSteps(items)
 	}
+	return c.sendApart(op, items)
+}
 
-	// A charge that is refunded later could keep out another request meanwhile. So
-	// the first step charges only the smallest limit, which is the likeliest to
-	// refuse and to be the client's own, and just looks at the rest. Last come the
-	// charges that could get a key banned, or that a queue cannot always give back.
-	last := func(i int) bool {
-		return checks[i].Dry || checks[i].Limit.Ban > 0 || checks[i].Limit.Algorithm.Queues
+// reserveInSteps keeps refunds rare, since a reservation that is refunded could keep
+// out another request meanwhile. The first step reserves only in the smallest limit,
+// which is the likeliest to refuse and to be the client's own, and peeks at the rest.
+// Last come those that could get a key banned, or that a queue cannot always refund.
+func (c cluster) reserveInSteps(items []item) store.Results {
+	checks := make([]store.Check, len(items))
+	goesLast := func(i int) bool {
+		return checks[i].Zone.DryRun || checks[i].Limit.Ban > 0 || checks[i].Limit.Algorithm.Queues
 	}
-	ops, first := slices.Repeat([]store.Op{store.Peek}, len(checks)), -1
-	for i := range checks {
-		if !last(i) && (first < 0 || checks[i].Limit.Capacity() < checks[first].Limit.Capacity()) {
+	ops, first := slices.Repeat([]op{opPeek}, len(items)), -1
+	for i := range items {
+		checks[i] = items[i].Check
+		if !goesLast(i) && (first < 0 || checks[i].Limit.Capacity() < checks[first].Limit.Capacity()) {
 			first = i
 		}
 	}
 	if first >= 0 {
-		ops[first] = store.Take
+		ops[first] = opReserve
 	}
-	results := each.each(ops, checks)
+	results := c.sendEach(ops, items)
 
-	// A check that has failed once would only make the request wait again.
-	open := func(i int) bool { return i != first && results[i].Err == nil }
-	if !store.Blocked(checks, results) {
-		store.DoSome(each, store.Take, checks, results, func(i int) bool { return open(i) && !last(i) })
+	// A check that has failed once would only make the request wait again. In a blocked
+	// request, the peek has said all there is to say, unless a ban may be due.
+	apart := sender(c.sendApart)
+	step := func(last bool) store.Step {
+		return store.Step{Store: apart, Picks: func(i int) bool {
+			needsAnswer := i != first && results[i].Err == nil && (checks[i].Limit.Ban > 0 || !results.Blocked())
+			return needsAnswer && goesLast(i) == last
+		}}
 	}
-	if !store.Blocked(checks, results) {
-		store.DoSome(each, store.Take, checks, results, func(i int) bool { return open(i) && last(i) })
-	} else {
-		store.DoSome(each, store.Knock, checks, results, func(i int) bool { return open(i) && checks[i].Limit.Ban > 0 })
-	}
-	if store.Blocked(checks, results) {
-		store.Undo(each, checks, results)
-	}
+	store.ReserveInSteps(apart, checks, results, store.Results.Blocked, step(false), step(true))
 	return results
 }
 
-// scatter treats each check as a request of its own, and sends all at once.
-type scatter cluster
-
-func (s scatter) Do(op store.Op, checks []store.Check) []store.Result {
-	return s.each(slices.Repeat([]store.Op{op}, len(checks)), checks)
+// sendApart treats each item as a request of its own.
+func (c cluster) sendApart(o op, items []item) store.Results {
+	return c.sendEach(slices.Repeat([]op{o}, len(items)), items)
 }
 
-// each applies to each check the operation in its place.
-func (s scatter) each(ops []store.Op, checks []store.Check) []store.Result {
-	deadline := s.target.deadline()
-	results := make([]store.Result, len(checks))
-	if err := s.awaitSlots(deadline); err != nil {
+// sendEach sends all items at once, each with the op of its index.
+func (c cluster) sendEach(ops []op, items []item) store.Results {
+	deadline := c.target.deadline()
+	results := store.ResultsFor(items)
+	if err := c.awaitSlots(deadline); err != nil {
 		return fail(results, err)
 	}
 
@@ -77,47 +75,47 @@ func (s scatter) each(ops []store.Op, checks []store.Check) []store.Result {
 		lane    *lane
 		request *request
 	}
-	flights := make([]sent, len(checks))
-	for i := range checks {
-		if l := s.owner(checks[i].Key); l != nil {
-			flights[i] = sent{l, newRequest(ops[i], checks[i:i+1])}
+	flights := make([]sent, len(items))
+	for i := range items {
+		if l := c.owner(items[i].Key); l != nil {
+			flights[i] = sent{l, newRequest(ops[i], items[i:i+1])}
 			l.submit(flights[i].request, deadline)
 		}
 	}
 	for i, flight := range flights {
 		if flight.lane == nil {
 			results[i].Err = errNoOwner
-			s.refreshSoon()
+			c.refreshSoon()
 			continue
 		}
 		results[i] = flight.lane.await(flight.request)[0]
-		s.follow(ops[i], checks[i:i+1], &results[i], deadline)
-		if err := results[i].Err; ops[i] == store.Peek && err != nil && !errors.Is(err, store.ErrNotApplied) {
-			results[i].Err = notApplied(err) // a look changes nothing, even if it has run
+		c.follow(ops[i], items[i], &results[i], deadline)
+		if err := results[i].Err; ops[i] == opPeek && err != nil && !errors.Is(err, store.ErrNotApplied) {
+			results[i].Err = notApplied(err) // a peek changes nothing, even if it has run
 		}
 	}
 	return results
 }
 
-// follow sends a check again if its server only pointed to another one, or was
+// follow sends an item again if its server only pointed to another one, or was
 // dropped from the layout before it was asked.
-func (s scatter) follow(op store.Op, check []store.Check, result *store.Result, deadline time.Time) {
+func (c cluster) follow(op op, it item, result *store.Result, deadline time.Time) {
 	for range maxRedirections {
 		var l *lane
 		address, asking, redirected := redirection(result.Err)
 		switch {
 		case redirected && !asking:
-			s.noteRedirection()
+			c.noteRedirection()
 			fallthrough
 		case redirected:
-			l = s.laneFor(address)
+			l = c.laneFor(address)
 		case errors.Is(result.Err, errClosed):
-			l = s.owner(check[0].Key)
+			l = c.owner(it.Key)
 		}
 		if l == nil || time.Now().After(deadline) {
 			return
 		}
-		r := newRequest(op, check)
+		r := newRequest(op, []item{it})
 		r.asking = asking
 		l.submit(r, deadline)
 		*result = l.await(r)[0]

@@ -1,17 +1,12 @@
 -- Runs a batch of requests, in order, at one instant. Each key is read once and
--- written once. wire.go builds the arguments and reads the reply.
+-- written once. wire.go builds the arguments and reads the reply, and script.go
+-- declares its layouts and opcodes here.
 --
 --   ARGV[1]  the time in microseconds, or empty for the server's
 --   ARGV[2]  the limits that the batch uses
---   ARGV[3]  the requests: each an operation, a count, the time after which it
---            must not run (or 0), and that many checks
+--   ARGV[3]  the requests, each followed by its items
 --
--- The reply is the time, then a result for each check.
-
-local TAKE, KNOCK, KEEP, REFUND, RESTORE, RESET = 0, 1, 3, 4, 5, 6
-local DRY, PATIENT = 1, 2
-local LIMIT, REQUEST, CHECK, RESULT = '<sddddddB', '<BHd', '<HHBdddd', '<BBdddddd'
-local CHECK_SIZE, LATE, FAILED = 37, 254, 255
+-- The reply is the time, then a result for each item.
 
 local now = tonumber(ARGV[1])
 if not now then
@@ -23,11 +18,10 @@ local limits = {}
 do
   local packed, position = ARGV[2], 1
   while position <= #packed do
-    local name, events, window, quota, capacity, max_wait, ban, provisional, after = unpack(LIMIT, packed, position)
-    local algorithm = algorithm_named(name)
+    local name, events, window, quota, capacity, max_cost, max_wait, ban, reserves, awaits_pending, after = unpack(LIMIT, packed, position)
     limits[#limits + 1] = {
-      algorithm = algorithm, events = events, window = window, quota = quota, capacity = capacity,
-      max_cost = algorithm.queues and HUGE or capacity, max_wait = max_wait, ban = ban, provisional = provisional == 1,
+      algorithm = algorithm_named(name), events = events, window = window, quota = quota, capacity = capacity,
+      max_cost = max_cost, max_wait = max_wait, ban = ban, reserves = reserves, awaits_pending = awaits_pending == 1,
     }
     position = after
   end
@@ -65,8 +59,8 @@ local function changed(a, whole_at)
   local banned_until = a.marks.banned_until
   a.expires = whole_at > banned_until and whole_at or banned_until
   if a.expires <= now then
-    if a.algorithm.leased then
-      a.expires = false -- it has written its own changes
+    if a.algorithm.writes_itself then
+      a.expires = false
     else
       forget(a)
     end
@@ -74,16 +68,19 @@ local function changed(a, whole_at)
   return whole_at > now and whole_at - now or 0
 end
 
-local function settle(op, a, limit, cost, ticket, age, ban)
-  if op == RESET then
-    return forget(a)
-  elseif op == RESTORE then
-    restore(a, limit, now, cost, ticket, age, ban)
-  else
+-- Applies an op that needs no verdict.
+local function update(op, a, limit, kept, cost, ticket, age, ban)
+  if op == SETTLE then
     keep(a, limit, now, cost)
-    if op == REFUND then
+    if not kept then
       a.algorithm.refund(a, limit, now, cost, ticket)
     end
+  elseif op == RENEW then
+    renew(a, limit, now, ticket)
+  elseif op == RECORD then
+    record(a, limit, now, cost, age, ban)
+  elseif op == RESET then
+    return forget(a)
   end
   changed(a, a.algorithm.whole_at(a, limit))
 end
@@ -91,18 +88,18 @@ end
 local requests, reply, scratch = ARGV[3], { pack('<d', now) }, {}
 
 local function run(op, count, position, answered)
-  local admitted = op == TAKE
+  local admitted, decides = op == RESERVE, op == RESERVE or op == JUDGE
   for i = 1, count do
-    local key, limit, flags, cost, ticket, age, ban = unpack(CHECK, requests, position + (i - 1) * CHECK_SIZE)
+    local key, limit, dry_run, kept, cost, ticket, age, ban = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
     limit = limits[limit]
     local a = accounts[key] or open(key, limit.algorithm)
-    if op >= KEEP then
-      settle(op, a, limit, cost, ticket, age, ban)
+    if not decides and op ~= PEEK then
+      update(op, a, limit, kept == 1, cost, ticket, age, ban)
     end
     local c = scratch[i] or { account = a, limit = 0, cost = 0, ticket = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0 }
     scratch[i], c.account, c.limit, c.cost, c.ticket = c, a, limit, cost, ticket
-    c.verdict, c.used, c.pending, c.wait, c.ban = look(a, limit, now, cost, flags >= PATIENT)
-    if c.verdict ~= ALLOWED and flags % PATIENT ~= DRY then
+    c.verdict, c.used, c.pending, c.wait, c.ban = look(a, limit, now, cost)
+    if c.verdict ~= ALLOWED and dry_run == 0 then
       admitted = false
     end
   end
@@ -112,14 +109,14 @@ local function run(op, count, position, answered)
     local a, limit = c.account, c.limit
     if admitted and c.verdict == ALLOWED then
       local ticket, whole_at = a.algorithm.charge(a, limit, now, c.cost, c.ticket)
-      if limit.provisional then
+      if limit.reserves == PENDING then
         c.pending = c.pending + c.cost
         mark(a, a.marks.banned_until, c.pending, now + PENDING_TIME)
       end
       reply[answered + i] = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
     else
       local whole_at = a.algorithm.whole_at(a, limit)
-      if op <= KNOCK and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 then
+      if decides and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 then
         c.ban, c.wait = limit.ban, math.max(c.wait, limit.ban)
         ban_until(a, now + limit.ban)
         changed(a, whole_at)
@@ -142,7 +139,7 @@ do
         reply[answered + i] = pack(RESULT, late and LATE or FAILED, 0, 0, 0, 0, 0, 0, 0)
       end
     end
-    position = position + count * CHECK_SIZE
+    position = position + count * ITEM_SIZE
   end
 end
 

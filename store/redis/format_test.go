@@ -25,7 +25,7 @@ const (
 
 var pinnedKey = store.Key{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 255}
 
-// A charge is a Take, some time after storetest.Midnight.
+// A charge is a Reserve, some time after storetest.Midnight.
 type charge struct {
 	at   algorithms.Micros
 	cost int64
@@ -142,7 +142,7 @@ var formats = map[string]format{
 		want:    algorithms.Result{Verdict: algorithms.Refused, Wait: 500 * second, Ban: 500 * second},
 	},
 	"pending": {
-		limit:   &algorithms.Limit{Algorithm: algorithms.FixedWindow, Events: 10, Window: 60 * second, Provisional: true},
+		limit:   &algorithms.Limit{Algorithm: algorithms.FixedWindow, Events: 10, Window: 60 * second, Reserves: algorithms.Pending},
 		history: []charge{{5 * second, 7}},
 		stored: []string{`
 			2b 0000000000000000 401c000000000000 432ae85a55489d80
@@ -167,10 +167,10 @@ func newSandbox(t *testing.T, server *redistest.Server) sandbox {
 	return sandbox{t, server.Client(), open(t, Config{URL: server.URL(), Clock: clock.Now}), clock}
 }
 
-func (b sandbox) do(op store.Op, limit *algorithms.Limit, c charge, lease algorithms.Ticket) algorithms.Result {
+func (b sandbox) do(verb func([]store.Check) store.Results, limit *algorithms.Limit, c charge, request int64) algorithms.Result {
 	b.Helper()
 	b.clock.Move(storetest.Midnight + c.at - b.clock.Now())
-	result := b.store.Do(op, []store.Check{{Key: pinnedKey, Limit: limit, Claim: algorithms.Claim{Cost: c.cost, Ticket: lease}}})[0]
+	result := verb([]store.Check{{Zone: storetest.Zone, Key: pinnedKey, Limit: limit, Cost: c.cost, Request: request}})[0]
 	if result.Err != nil {
 		b.Fatal(result.Err)
 	}
@@ -205,7 +205,7 @@ func TestStoredBytesKeepTheirMeaning(t *testing.T) {
 			} else {
 				server.Do(append([]string{"RPUSH", pinnedName}, values...)...)
 			}
-			if got := b.do(store.Peek, f.limit, f.next, 0); got != f.want {
+			if got := b.do(b.store.Peek, f.limit, f.next, 0); got != f.want {
 				t.Errorf("got %+v, want %+v", got, f.want)
 			}
 		})
@@ -218,7 +218,7 @@ func TestScriptWritesTheSameBytes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newSandbox(t, server)
 			for _, c := range f.history {
-				b.do(store.Take, f.limit, c, 0)
+				b.do(b.store.Reserve, f.limit, c, 0)
 			}
 			got := []string{b.redis.Get(t.Context(), pinnedName).Val()}
 			if len(f.stored) > 1 {
@@ -232,15 +232,15 @@ func TestScriptWritesTheSameBytes(t *testing.T) {
 	}
 }
 
-func TestLeasesAreASortedSet(t *testing.T) {
+func TestSlotsAreASortedSet(t *testing.T) {
 	server := redistest.Start(t)
 	b, limit := newSandbox(t, server), storetest.Limit(algorithms.Concurrency, 2, 0)
 	server.Do("ZADD", pinnedName, "3786912004000000", "11", "3786912015000000", "22")
-	if got := b.do(store.Take, limit, charge{3 * second, 1}, 33); got != refused(2, second, 0) {
-		t.Errorf("with both leases held: %+v", got)
+	if got := b.do(b.store.Reserve, limit, charge{3 * second, 1}, 33); got != refused(2, second, 0) {
+		t.Errorf("with both slots held: %+v", got)
 	}
-	if got := b.do(store.Take, limit, charge{5 * second, 1}, 4503599627370495); !got.Charged || got.Used != 2 {
-		t.Errorf("with one lease lapsed: %+v", got)
+	if got := b.do(b.store.Reserve, limit, charge{5 * second, 1}, 4503599627370495); !got.Reserved || got.Used != 2 {
+		t.Errorf("with one slot lapsed: %+v", got)
 	}
 	want := []goredis.Z{{Score: 3786912015000000, Member: "22"}, {Score: 3786912025000000, Member: "4503599627370495"}}
 	if got := b.redis.ZRangeWithScores(t.Context(), pinnedName, 0, -1).Val(); !slices.Equal(got, want) {

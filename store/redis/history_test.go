@@ -3,6 +3,7 @@ package redis
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -18,7 +19,7 @@ type history struct {
 	name     string
 	limits   []*algorithms.Limit // they share a window, as the limits of one key do
 	dense    bool                // many small charges, which make long logs
-	receipts []store.Check
+	receipts []store.Receipt
 }
 
 func newHistory(algorithm *algorithms.Algorithm, seed uint64) *history {
@@ -38,7 +39,10 @@ func newHistory(algorithm *algorithms.Algorithm, seed uint64) *history {
 		if algorithm.Takes("ban") && !h.dense && h.oneIn(2) {
 			l.Ban = algorithms.Micros(h.spread(int64(l.Window)))
 		}
-		l.Provisional = algorithm.Takes("count_status") && h.oneIn(2)
+		if algorithm.Takes("count_status") && h.oneIn(2) {
+			l.Reserves = algorithms.Pending
+		}
+		l.AwaitsPending = h.oneIn(2)
 		h.limits = append(h.limits, l)
 	}
 	return h
@@ -51,10 +55,10 @@ func (h *history) step() algorithms.Micros {
 	l := h.limits[0]
 	span := algorithms.Micros(h.spread(int64(l.Window + 1)))
 	switch {
-	case l.Algorithm.Leased:
-		// Go and Redis forget a lapsed lease at different moments, which only a
+	case l.Reserves == algorithms.Slot:
+		// Go and Redis forget a lapsed slot at different moments, which only a
 		// clock that steps back could tell.
-		return algorithms.Micros(h.spread(int64(algorithms.LeaseTime)))
+		return algorithms.Micros(h.spread(int64(algorithms.SlotTime)))
 	case h.oneIn(10):
 		return -span / 100
 	case h.dense && !h.oneIn(150):
@@ -64,36 +68,62 @@ func (h *history) step() algorithms.Micros {
 	}
 }
 
-func (h *history) request() (store.Op, []store.Check) {
+// happen makes up a call, and returns what Go answers and the request that asks Lua the same.
+func (h *history) happen(inGo *memory.Store) (store.Results, *request) {
 	if len(h.receipts) > 0 && h.oneIn(4) {
 		i := len(h.receipts) - int(h.spread(int64(len(h.receipts))))
 		receipt := h.receipts[i]
-		h.receipts = append(h.receipts[:i], h.receipts[i+1:]...)
-		return []store.Op{store.Refund, store.Refund, store.Keep, store.Restore}[h.IntN(4)], []store.Check{receipt}
+		h.receipts = slices.Delete(h.receipts, i, i+1)
+		if h.oneIn(4) {
+			return inGo.Renew([]store.Receipt{receipt}), newRequest(opRenew, []item{receiptItem(receipt)})
+		}
+		settlement := receipt.Refund()
+		if h.oneIn(3) {
+			settlement = receipt.Keep()
+		}
+		return inGo.Settle([]store.Settlement{settlement}), newRequest(opSettle, []item{settlementItem(settlement)})
 	}
 
-	op := store.Take
-	if h.oneIn(8) {
-		op = []store.Op{store.Knock, store.Peek, store.Restore}[h.IntN(3)]
-	} else if h.oneIn(300) {
-		op = store.Reset
+	checks := h.checks()
+	items := itemsOf(checks, checkItem)
+	switch roll := h.IntN(24); {
+	case roll == 0:
+		return inGo.Judge(checks), newRequest(opJudge, items)
+	case roll == 1:
+		return inGo.Peek(checks), newRequest(opPeek, items)
+	case roll == 2 && h.limits[0].Reserves != algorithms.Slot:
+		var records []store.Record
+		for _, c := range checks {
+			records = append(records, store.Record{Check: c, Age: algorithms.Micros(h.spread(int64(c.Limit.Window))), Ban: c.Limit.Ban / 2})
+		}
+		return inGo.Record(records), newRequest(opRecord, itemsOf(records, recordItem))
+	case h.oneIn(300):
+		return inGo.Reset(checks), newRequest(opReset, items)
 	}
+	results := inGo.Reserve(checks)
+	for _, result := range results {
+		if result.Reserved {
+			h.receipts = append(h.receipts, result.Receipt())
+		}
+	}
+	return results, newRequest(opReserve, items)
+}
+
+func (h *history) checks() []store.Check {
 	checks := make([]store.Check, 1+h.IntN(2))
 	for i := range checks {
 		l := h.limits[h.IntN(len(h.limits))]
 		c := storetest.Check(fmt.Sprint(h.name, "/", i), l, h.spread(l.Quota()+3))
-		c.Dry, c.Patient = h.oneIn(6), h.oneIn(2)
-		if h.dense && !h.oneIn(50) || l.Algorithm.Leased {
-			c.Cost = 1
+		c.Request = 1 + h.Int64N(store.MaxRequest)
+		if h.oneIn(6) {
+			c.Zone = &store.Zone{Name: c.Zone.Name, DryRun: true}
 		}
-		if l.Algorithm.Leased {
-			c.Ticket = algorithms.Ticket(1 + h.Int64N(1<<52))
-		} else if op == store.Restore {
-			c.Age, c.Ban = algorithms.Micros(h.spread(int64(l.Window))), l.Ban/2
+		if h.dense && !h.oneIn(50) || l.Reserves == algorithms.Slot {
+			c.Cost = 1
 		}
 		checks[i] = c
 	}
-	return op, checks
+	return checks
 }
 
 // Redis gets the requests in batches, and Go one at a time.
@@ -116,25 +146,20 @@ func compare(t *testing.T, server *redistest.Server, h *history) {
 	for step := range 250 {
 		clock.Move(h.step())
 		batch := new(call)
-		var want [][]store.Result
+		var want []store.Results
 		for range 1 + h.IntN(5) {
-			op, checks := h.request()
-			batch.add(newRequest(op, checks))
-			want = append(want, inGo.Do(op, checks))
-			for i, result := range want[len(want)-1] {
-				if result.Charged {
-					h.receipts = append(h.receipts, store.Receipt(checks[i], result))
-				}
-			}
+			results, r := h.happen(inGo)
+			want = append(want, results)
+			batch.add(r)
 		}
 		if err := inLua.send([]*call{batch})[0]; err != nil {
 			t.Fatal(err)
 		}
 		for n, r := range batch.requests {
 			for i, got := range r.results {
-				if got.Err != nil || got.Result != want[n][i].Result {
+				if got.Err != nil || got.Result != want[n][i].Result || got.Receipt() != want[n][i].Receipt() {
 					t.Fatalf("%s, step %d, op %d, %+v under %+v:\nLua %+v %v\nGo  %+v",
-						h.name, step, r.op, r.checks[i].Claim, *r.checks[i].Limit, got.Result, got.Err, want[n][i].Result)
+						h.name, step, r.op, r.items[i], *got.Limit, got.Result, got.Err, want[n][i].Result)
 				}
 			}
 		}

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// maxCallChecks bounds how long one script holds the server.
-	maxCallChecks = 96
-	// maxRoundChecks bounds one round trip, in which calls are pipelined.
-	maxRoundChecks = 16 * maxCallChecks
-	queueLength    = 4096
+	// maxCallItems bounds how long one script holds the server.
+	maxCallItems = 96
+	// maxRoundItems bounds one round trip, in which calls are pipelined.
+	maxRoundItems = 16 * maxCallItems
+	queueLength   = 4096
 )
 
 // A lane is the one connection to one server. Requests that arrive during a
@@ -100,39 +100,39 @@ func (l *lane) run() {
 }
 
 // gather sorts the waiting requests into calls. A sharded server runs a script on
-// one slot only, so there each key gets a call of its own.
+// one hash slot only, so there each key gets a call of its own.
 func (l *lane) gather(r *request) []*call {
 	// Lets the requests that are ready to run join, at no cost to a lone one.
 	runtime.Gosched()
 
 	var calls []*call
 	open := map[callGroup]*call{}
-	for checks := 0; ; r = <-l.queue {
-		if l.claim(r) {
+	for items := 0; ; r = <-l.queue {
+		if l.take(r) {
 			group := callGroup{asking: r.asking}
 			if l.target.sharded.Load() {
-				group.key = r.checks[0].Key
+				group.key = r.items[0].Key
 			}
-			if c := open[group]; c == nil || c.checks+len(r.checks) > maxCallChecks {
+			if c := open[group]; c == nil || c.items+len(r.items) > maxCallItems {
 				open[group] = new(call)
 				calls = append(calls, open[group])
 			}
 			open[group].add(r)
-			checks += len(r.checks)
+			items += len(r.items)
 		}
-		if checks >= maxRoundChecks || len(l.queue) == 0 {
+		if items >= maxRoundItems || len(l.queue) == 0 {
 			return calls
 		}
 	}
 }
 
-// claim reports whether r is still to be sent.
-func (l *lane) claim(r *request) bool {
-	if !r.claimed.CompareAndSwap(false, true) {
+// take reports whether r is still to be sent.
+func (l *lane) take(r *request) bool {
+	if !r.taken.CompareAndSwap(false, true) {
 		return false
 	}
 	err := l.breaker.err()
-	if err == nil && len(r.checks) > 1 && l.target.sharded.Load() {
+	if err == nil && len(r.items) > 1 && l.target.sharded.Load() {
 		err = notApplied(errMisrouted) // it was queued before that was known
 	}
 	if err != nil {

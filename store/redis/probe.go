@@ -66,8 +66,8 @@ func (l *lane) probeChecks() (checks []store.Check) {
 		rounds = 1
 	}
 	for _, algorithm := range slices.Repeat(algorithms.All, rounds) {
-		limit := &algorithms.Limit{Algorithm: algorithm, Events: 1, Window: 10 * algorithms.Second, Burst: 1}
-		check := store.Check{Limit: limit, Claim: algorithms.Claim{Cost: 1, Ticket: 1}}
+		limit := &algorithms.Limit{Algorithm: algorithm, Events: 1, Window: 10 * algorithms.Second, Burst: 1, Reserves: algorithm.Reserves}
+		check := store.Check{Zone: new(store.Zone), Limit: limit, Cost: 1, Request: 1}
 		for tries := 0; tries == 0 || tries < 4*slotCount && !l.owns(check.Key); tries++ {
 			_, _ = rand.Read(check.Key[:]) // it never fails
 		}
@@ -89,13 +89,13 @@ func (l *lane) tryRequests() (took time.Duration, err error) {
 	if l.target.sharded.Load() {
 		together = 1
 	}
-	if _, err := l.try(store.Take, checks, together); err != nil {
+	if _, err := l.try(opReserve, checks, together); err != nil {
 		return 0, err
 	}
 
 	var lost error
 	if together > 1 {
-		seen, err := l.try(store.Peek, checks, 1)
+		seen, err := l.try(opPeek, checks, 1)
 		if err != nil {
 			return 0, err
 		}
@@ -107,16 +107,16 @@ func (l *lane) tryRequests() (took time.Duration, err error) {
 		}
 	}
 	began := time.Now()
-	_, err = l.try(store.Reset, checks, together)
+	_, err = l.try(opReset, checks, together)
 	return time.Since(began), cmp.Or(err, lost)
 }
 
 // try sends the checks in one round trip, that many to a call.
-func (l *lane) try(op store.Op, checks []store.Check, together int) (results []store.Result, err error) {
+func (l *lane) try(op op, checks []store.Check, together int) (results store.Results, err error) {
 	var calls []*call
 	for some := range slices.Chunk(checks, together) {
 		calls = append(calls, new(call))
-		calls[len(calls)-1].add(newRequest(op, some))
+		calls[len(calls)-1].add(newRequest(op, itemsOf(some, checkItem)))
 	}
 	for i, failure := range l.send(calls) {
 		// That one key is another server's must not hide what is wrong with the next.

@@ -66,7 +66,7 @@ func TestScriptThatFailsHalfwayMayHaveCharged(t *testing.T) {
 		take(t, s, "key", limit, 1)
 	}
 	server.Do("ACL", "SETUSER", "default", "-pexpireat")
-	err := s.Do(store.Take, []store.Check{storetest.Check("key", limit, 1)})[0].Err
+	err := s.Reserve([]store.Check{storetest.Check("key", limit, 1)})[0].Err
 	if err == nil || errors.Is(err, store.ErrNotApplied) {
 		t.Errorf("got %v, want a failure that is in doubt", err)
 	}
@@ -86,12 +86,12 @@ func TestRequestThatWaitsForAConnectionIsNotInDoubt(t *testing.T) {
 	}
 	defer s.Close()
 	checks := []store.Check{storetest.Check("key", storetest.Limit(algorithms.FixedWindow, 100, time.Hour), 1)}
-	await.Until(t, 20*time.Second, "an answer", func() bool { return s.Do(store.Take, checks)[0].Err == nil })
+	await.Until(t, 20*time.Second, "an answer", func() bool { return s.Reserve(checks)[0].Err == nil })
 
 	// The connection is given up after a second, while the second request waits.
 	proxy.Blackhole(true)
 	for i, inDoubt := range []bool{true, false} {
-		if err := s.Do(store.Take, checks)[0].Err; err == nil || errors.Is(err, store.ErrNotApplied) == inDoubt {
+		if err := s.Reserve(checks)[0].Err; err == nil || errors.Is(err, store.ErrNotApplied) == inDoubt {
 			t.Errorf("request %d: %v", i, err)
 		}
 	}

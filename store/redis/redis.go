@@ -16,7 +16,10 @@ import (
 
 // Store decides requests in a Lua script, on the server's clock. No call takes
 // longer than the timeout for each step, and none is ever sent twice.
-type Store struct{ servers *topology }
+type Store struct {
+	sender
+	servers *topology
+}
 
 // Health is the state of one server.
 type Health struct {
@@ -32,27 +35,27 @@ func New(config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{newTopology(target)}, nil
+	servers := newTopology(target)
+	return &Store{servers.send, servers}, nil
 }
 
-// Do implements store.Store. It sends all checks in one script, until the server
-// turns out to be sharded.
-func (s *Store) Do(op store.Op, checks []store.Check) []store.Result {
-	t := s.servers
+// send puts all items in one script, until the server turns out to be sharded.
+func (t *topology) send(op op, items []item) store.Results {
 	if !t.target.sharded.Load() {
-		r := newRequest(op, checks)
+		r := newRequest(op, items)
 		t.given.submit(r, t.target.deadline())
 		results := t.given.await(r)
 		if len(results) == 0 || !errors.Is(results[0].Err, store.ErrNotApplied) {
 			return results
 		}
 		// A Cluster may know the given server by another name, and then its lane is closed.
-		if replaced := errors.Is(results[0].Err, errClosed) && t.target.sharded.Load(); !replaced && !showsShards(results[0].Err) {
+		replaced := errors.Is(results[0].Err, errClosed) && t.target.sharded.Load()
+		if !replaced && !showsShards(results[0].Err) {
 			return results
 		}
 		t.split()
 	}
-	return cluster{t}.Do(op, checks)
+	return cluster{t}.send(op, items)
 }
 
 // Connect starts to connect in the background, so that a wrong address or

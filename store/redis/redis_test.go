@@ -30,8 +30,7 @@ func open(t testing.TB, config Config) *Store {
 func take(t testing.TB, s store.Store, key string, limit *algorithms.Limit, cost int64) store.Result {
 	t.Helper()
 	check := storetest.Check(key, limit, cost)
-	check.Ticket = 1
-	result := s.Do(store.Take, []store.Check{check})[0]
+	result := s.Reserve([]store.Check{check})[0]
 	if result.Err != nil {
 		t.Fatal(result.Err)
 	}
@@ -44,7 +43,7 @@ func nameOf(key string) string {
 
 func TestContract(t *testing.T) {
 	server := redistest.Start(t)
-	storetest.Run(t, func(t *testing.T, clock store.Clock) store.Store {
+	storetest.RunRecorder(t, func(t *testing.T, clock store.Clock) store.Store {
 		return open(t, Config{URL: server.URL(), Clock: clock})
 	})
 	for _, key := range server.Client().Keys(t.Context(), "*").Val() {
@@ -56,7 +55,7 @@ func TestContract(t *testing.T) {
 
 func TestContractOnCluster(t *testing.T) {
 	cluster := redistest.StartCluster(t, false)
-	storetest.Run(t, func(t *testing.T, clock store.Clock) store.Store {
+	storetest.RunRecorder(t, func(t *testing.T, clock store.Clock) store.Store {
 		return open(t, Config{URL: cluster.Primaries[0].URL(), Cluster: true, Clock: clock})
 	})
 	for _, primary := range cluster.Primaries {
@@ -97,7 +96,7 @@ func TestServerClockSetsTheTTL(t *testing.T) {
 	s := open(t, Config{URL: server.URL()})
 	for _, algorithm := range algorithms.All {
 		result := take(t, s, algorithm.Name, storetest.Limit(algorithm, 1, algorithms.MaxWindow), 1)
-		want := max(result.Reset, algorithms.LeaseTime).Duration()
+		want := max(result.Reset, algorithms.SlotTime).Duration()
 		if ttl := server.Client().PTTL(t.Context(), nameOf(algorithm.Name)).Val(); (ttl - want).Abs() > 10*time.Second {
 			t.Errorf("%s: TTL %v, want about %v", algorithm.Name, ttl, want)
 		}
@@ -108,7 +107,7 @@ func TestConstantSizeKeysAreSmall(t *testing.T) {
 	server := redistest.Start(t)
 	s := open(t, Config{URL: server.URL()})
 	for _, algorithm := range algorithms.All {
-		if algorithm.Dated || algorithm.Leased {
+		if algorithm.LogsTimes || algorithm.Reserves == algorithms.Slot {
 			continue
 		}
 		take(t, s, algorithm.Name, storetest.Limit(algorithm, 1000, time.Hour), 500)
@@ -177,7 +176,7 @@ func TestStrayValuesCountAsUnused(t *testing.T) {
 			server.Do("DEL", name)
 			server.Do(stray...)
 			result := take(t, s, "key", storetest.Limit(algorithm, 10, time.Hour), 1)
-			if !result.Charged || result.Used != 1 || server.Client().PExpireTime(t.Context(), name).Val() < 0 {
+			if !result.Reserved || result.Used != 1 || server.Client().PExpireTime(t.Context(), name).Val() < 0 {
 				t.Errorf("%s after %q: %+v, or no TTL", algorithm.Name, stray, result)
 			}
 		}

@@ -18,19 +18,19 @@ var (
 
 func notApplied(cause error) error { return fmt.Errorf("%w (%w)", cause, store.ErrNotApplied) }
 
-// A request is one Do on its way through a lane.
+// A request is one verb on its way through a lane.
 type request struct {
-	op       store.Op
-	checks   []store.Check
-	results  []store.Result
+	op       op
+	items    []item
+	results  store.Results
 	deadline time.Time
-	asking   bool // its slot is being moved to this lane's server
+	asking   bool // its hash slot is being moved to this lane's server
 
-	// claimed goes to whoever is first: the lane, to send it, or the caller,
+	// taken is set by whoever is first: the lane, to send it, or the caller,
 	// to give up on it.
-	claimed atomic.Bool
-	done    chan struct{}
-	timer   *time.Timer
+	taken atomic.Bool
+	done  chan struct{}
+	timer *time.Timer
 }
 
 var requests = sync.Pool{New: func() any {
@@ -39,12 +39,12 @@ var requests = sync.Pool{New: func() any {
 	return &request{done: make(chan struct{}, 1), timer: timer}
 }}
 
-// newRequest copies checks, since the lane may read them after the caller has left.
-func newRequest(op store.Op, checks []store.Check) *request {
+// newRequest keeps items, which the lane may read after the caller has left.
+func newRequest(op op, items []item) *request {
 	r := requests.Get().(*request)
-	r.op, r.checks, r.results, r.asking = op, append(r.checks[:0], checks...), make([]store.Result, len(checks)), false
+	r.op, r.items, r.results, r.asking = op, items, store.ResultsFor(items), false
 	r.deadline = time.Time{}
-	r.claimed.Store(false)
+	r.taken.Store(false)
 	return r
 }
 
@@ -55,9 +55,9 @@ func (r *request) finish(err error) {
 	r.done <- struct{}{}
 }
 
-func fail(results []store.Result, err error) []store.Result {
+func fail(results store.Results, err error) store.Results {
 	for i := range results {
-		results[i] = store.Result{Err: err}
+		results[i] = store.Result{Check: results[i].Check, Err: err}
 	}
 	return results
 }
@@ -82,13 +82,13 @@ func (l *lane) submit(r *request, deadline time.Time) {
 	}
 }
 
-func (l *lane) await(r *request) []store.Result {
+func (l *lane) await(r *request) store.Results {
 	r.timer.Reset(time.Until(r.deadline))
 	select {
 	case <-r.done:
 		r.timer.Stop()
 	case <-l.closed:
-		if r.claimed.CompareAndSwap(false, true) && len(r.done) == 0 {
+		if r.taken.CompareAndSwap(false, true) && len(r.done) == 0 {
 			return fail(r.results, errClosed) // it joined the queue as the lane was closing
 		}
 		<-r.done
@@ -105,11 +105,11 @@ func (l *lane) await(r *request) []store.Result {
 }
 
 // giveUp leaves r to the lane, which may still write to it.
-func (l *lane) giveUp(r *request) []store.Result {
+func (l *lane) giveUp(r *request) store.Results {
 	err := errTimeout
-	if r.claimed.CompareAndSwap(false, true) {
+	if r.taken.CompareAndSwap(false, true) {
 		err = errUnsent
 	}
 	l.breaker.failed(errTimeout)
-	return fail(make([]store.Result, len(r.checks)), err)
+	return fail(store.ResultsFor(r.items), err)
 }

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	_ "embed"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -9,8 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
-
-	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -20,22 +17,23 @@ import (
 // under it must stay readable.
 const formatVersion = "v1:"
 
-//go:embed driver.lua
-var driver string
-
-// The first line makes Redis refuse the whole script when it is read-only or
-// out of memory, rather than fail halfway through its writes.
-var (
-	script     = "#!lua\n" + algorithms.Lua() + driver
-	scriptHash = goredis.NewScript(script).Hash()
-)
-
-// The layouts are those at the top of driver.lua.
+// The layouts are in the notation of Lua's struct library. Numbers travel as doubles.
 const (
-	flagDry, flagPatient = 1, 2
-	resultSize           = 2 + 6*8
-	verdictLate          = 254
-	verdictFailed        = 255
+	// limitLayout is the algorithm's name; events, window, quota, capacity, the highest
+	// cost, max_wait and ban; the kind of reservation; and whether it awaits pending ones.
+	limitLayout = "<sdddddddBB"
+	// requestLayout is the op, the number of items that follow, and the time after
+	// which the request must not run, or 0.
+	requestLayout, requestSize = "<BHd", 3 + 8
+	// itemLayout is the numbers of the key and of the limit; whether the zone is a dry
+	// run, and whether the reservation is kept; cost, ticket, age and ban.
+	itemLayout, itemSize = "<HHBBdddd", 6 + 4*8
+	// resultLayout is the verdict and whether it reserved; ticket, used, pending, wait,
+	// reset and ban.
+	resultLayout, resultSize = "<BBdddddd", 2 + 6*8
+
+	// These stand in a verdict's place if a request was not run, or broke off.
+	verdictLate, verdictFailed = 254, 255
 )
 
 var (
@@ -54,7 +52,7 @@ func (t *target) appendKeyName(name []byte, key store.Key) []byte {
 // A call is one run of the script.
 type call struct {
 	requests []*request
-	checks   int
+	items    int
 	// written is set once the call is on its way. Until then no error can mean
 	// that it ran.
 	written bool
@@ -62,7 +60,7 @@ type call struct {
 }
 
 func (c *call) add(r *request) {
-	c.requests, c.checks = append(c.requests, r), c.checks+len(r.checks)
+	c.requests, c.items = append(c.requests, r), c.items+len(r.items)
 }
 
 // MarshalBinary gives go-redis the last argument, at the moment it is written.
@@ -73,28 +71,28 @@ func (c *call) MarshalBinary() ([]byte, error) {
 
 // command builds the EVALSHA.
 func (c *call) command(t *target, clock *serverClock) []any {
-	args := make([]any, 3, 6+c.checks)
-	keyNumbers := make(map[store.Key]int, c.checks)
-	names := make([]byte, 0, c.checks*(len(t.Prefix)+32))
+	args := make([]any, 3, 6+c.items)
+	keyNumbers := make(map[store.Key]int, c.items)
+	names := make([]byte, 0, c.items*(len(t.Prefix)+32))
 	var limits []*algorithms.Limit
 	var packedLimits []byte
-	c.packed = make([]byte, 0, 11*len(c.requests)+37*c.checks)
+	c.packed = make([]byte, 0, requestSize*len(c.requests)+itemSize*c.items)
 
 	for _, r := range c.requests {
-		c.packed = binary.LittleEndian.AppendUint16(append(c.packed, byte(r.op)), uint16(len(r.checks)))
+		c.packed = binary.LittleEndian.AppendUint16(append(c.packed, byte(r.op)), uint16(len(r.items)))
 		c.packed = appendNumbers(c.packed, int64(clock.cutoffFor(r)))
-		for i := range r.checks {
-			check := &r.checks[i]
-			if keyNumbers[check.Key] == 0 {
-				keyNumbers[check.Key] = len(keyNumbers) + 1
-				names = t.appendKeyName(names, check.Key)
+		for i := range r.items {
+			it := &r.items[i]
+			if keyNumbers[it.Key] == 0 {
+				keyNumbers[it.Key] = len(keyNumbers) + 1
+				names = t.appendKeyName(names, it.Key)
 			}
-			limitNumber := slices.Index(limits, check.Limit) + 1
+			limitNumber := slices.Index(limits, it.Limit) + 1
 			if limitNumber == 0 {
-				limits, packedLimits = append(limits, check.Limit), appendLimit(packedLimits, check.Limit)
+				limits, packedLimits = append(limits, it.Limit), appendLimit(packedLimits, it.Limit)
 				limitNumber = len(limits)
 			}
-			c.packed = appendCheck(c.packed, keyNumbers[check.Key], limitNumber, check)
+			c.packed = appendItem(c.packed, keyNumbers[it.Key], limitNumber, it)
 		}
 	}
 
@@ -111,15 +109,15 @@ func (c *call) command(t *target, clock *serverClock) []any {
 
 func appendLimit(packed []byte, l *algorithms.Limit) []byte {
 	packed = append(append(packed, l.Algorithm.Name...), 0)
-	packed = appendNumbers(packed, l.Events, int64(l.Window), l.Quota(), l.Capacity(), int64(l.MaxWait), int64(l.Ban))
-	return append(packed, flagIf(l.Provisional, 1))
+	packed = appendNumbers(packed, l.Events, int64(l.Window), l.Quota(), l.Capacity(), l.MaxCost(), int64(l.MaxWait), int64(l.Ban))
+	return append(packed, byte(l.Reserves), byteOf(l.AwaitsPending))
 }
 
-func appendCheck(packed []byte, keyNumber, limitNumber int, c *store.Check) []byte {
+func appendItem(packed []byte, keyNumber, limitNumber int, it *item) []byte {
 	packed = binary.LittleEndian.AppendUint16(packed, uint16(keyNumber))
 	packed = binary.LittleEndian.AppendUint16(packed, uint16(limitNumber))
-	packed = append(packed, flagIf(c.Dry, flagDry)|flagIf(c.Patient, flagPatient))
-	return appendNumbers(packed, c.Cost, int64(c.Ticket), int64(c.Age), int64(c.Ban))
+	packed = append(packed, byteOf(it.Zone.DryRun), byteOf(it.kept))
+	return appendNumbers(packed, it.Cost, int64(it.ticket), int64(it.age), int64(it.ban))
 }
 
 func appendNumbers(packed []byte, numbers ...int64) []byte {
@@ -129,16 +127,16 @@ func appendNumbers(packed []byte, numbers ...int64) []byte {
 	return packed
 }
 
-func flagIf(set bool, flag byte) byte {
+func byteOf(set bool) byte {
 	if set {
-		return flag
+		return 1
 	}
 	return 0
 }
 
 // read hands each request its results.
 func (c *call) read(reply []byte, clock *serverClock) error {
-	if len(reply) != 8+c.checks*resultSize {
+	if len(reply) != 8+c.items*resultSize {
 		return errBadReply
 	}
 	clock.set(algorithms.Micros(readNumber(reply)))
@@ -146,7 +144,8 @@ func (c *call) read(reply []byte, clock *serverClock) error {
 	for _, r := range c.requests {
 		order := sequence.Add(1)
 		for i := range r.results {
-			r.results[i], reply = readResult(reply, order), reply[resultSize:]
+			readResult(reply, order, &r.results[i])
+			reply = reply[resultSize:]
 		}
 	}
 	return nil
@@ -154,22 +153,25 @@ func (c *call) read(reply []byte, clock *serverClock) error {
 
 func readNumber(b []byte) int64 { return int64(math.Float64frombits(binary.LittleEndian.Uint64(b))) }
 
-func readResult(record []byte, order uint64) store.Result {
+func readResult(record []byte, order uint64, into *store.Result) {
 	switch record[0] {
 	case verdictLate:
-		return store.Result{Err: errUnsent}
+		into.Err = errUnsent
+		return
 	case verdictFailed:
-		return store.Result{Err: errDamagedKey}
+		into.Err = errDamagedKey
+		return
 	}
 	number := func(i int) int64 { return readNumber(record[2+8*i:]) }
-	return store.Result{Sequence: order, Result: algorithms.Result{
-		Verdict: algorithms.Verdict(record[0]),
-		Charged: record[1] == 1,
-		Ticket:  algorithms.Ticket(number(0)),
-		Used:    number(1),
-		Pending: number(2),
-		Wait:    algorithms.Micros(number(3)),
-		Reset:   algorithms.Micros(number(4)),
-		Ban:     algorithms.Micros(number(5)),
-	}}
+	into.Sequence = order
+	into.Issue(algorithms.Ticket(number(0)))
+	into.Result = algorithms.Result{
+		Verdict:  algorithms.Verdict(record[0]),
+		Reserved: record[1] == 1,
+		Used:     number(1),
+		Pending:  number(2),
+		Wait:     algorithms.Micros(number(3)),
+		Reset:    algorithms.Micros(number(4)),
+		Ban:      algorithms.Micros(number(5)),
+	}
 }

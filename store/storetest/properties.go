@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/store"
 )
 
 // Spread picks from 1 to most, with every order of magnitude equally likely.
@@ -33,16 +32,16 @@ func retryIsExact(s *story, a *algorithms.Algorithm) {
 		s.at(0)
 		for range 15 {
 			s.clock.Move(algorithms.Micros(Spread(random, int64(l.Window))) / 4)
-			check := s.claim(key, l, 1+random.Int64N(l.Events))
-			first := s.do(store.Take, check)[0]
-			if first.Charged {
+			check := s.check(key, l, 1+random.Int64N(l.Events))
+			first := s.reserveAll(check)[0]
+			if first.Reserved {
 				continue
 			}
 			retries++
 			s.clock.Move(first.Wait - 1)
-			s.do(store.Take, check)[0].refusedFor(time.Microsecond)
+			s.reserveAll(check)[0].refusedFor(time.Microsecond)
 			s.clock.Move(1)
-			s.do(store.Take, check)[0].passes()
+			s.reserveAll(check)[0].passes()
 		}
 	}
 	if retries < 50 {
@@ -80,7 +79,7 @@ func boundedAndMet(s *story, a *algorithms.Algorithm) {
 		var total int64
 		for s.clock.Now() < Midnight+windows*l.Window {
 			cost := 1 + random.Int64N(maxCost)
-			if o := s.do(store.Take, s.claim(fmt.Sprint(seed), l, cost))[0]; o.Charged {
+			if o := s.reserveAll(s.check(fmt.Sprint(seed), l, cost))[0]; o.Reserved {
 				admitted, total = append(admitted, admission{s.clock.Now() + o.Wait, cost}), total+cost
 			}
 			s.clock.Move(algorithms.Micros(random.Int64N(int64(l.Window) / 30)))

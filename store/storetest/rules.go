@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -9,22 +10,27 @@ import (
 )
 
 // A rule holds for every algorithm that takes the option that it needs.
-var rules = []struct {
+type rule struct {
 	name, needs string
 	test        func(*story, *algorithms.Algorithm)
-}{
+}
+
+var rules = []rule{
 	{"all zones or none", "", allOrNone},
+	{"all or none with a per-node zone", "", allOrNonePerNode},
 	{"exact in parallel", "", exactInParallel},
 	{"looking spends nothing", "", lookingSpendsNothing},
-	{"dry checks stop nothing", "", dryChecks},
+	{"dry runs stop nothing", "", dryRuns},
 	{"reset", "", reset},
 	{"a clock that steps back", "", clockStepsBack},
 	{"costs", "ban", costs},
 	{"usage outlives its limit", "ban", changedLimit},
 	{"delays", "delay", delays},
 	{"refunds", "count_status", refunds},
+	{"one call keeps and refunds", "count_status", mixedSettlements},
+	{"renewal keeps reservations pending", "count_status", renewal},
 	{"bans", "ban", bans},
-	{"restore", "ban", restore},
+	{"judging starts a ban", "ban", judgingBans},
 	{"retry is exact", "window", retryIsExact},
 	{"demand is bounded and met", "window", boundedAndMet},
 }
@@ -32,12 +38,34 @@ var rules = []struct {
 func allOrNone(s *story, a *algorithms.Algorithm) {
 	client, site := Limit(a, 2, minute), Limit(a, 10, minute)
 	for i := range 12 {
-		both := s.do(store.Take, s.claim("", site, 1), s.claim("a", client, 1))
-		if both[0].Charged != (i < 2) || both[1].Charged != (i < 2) {
-			s.Fatalf("request %d: charged %v and %v", i+1, both[0].Charged, both[1].Charged)
+		both := s.reserveAll(s.check("", site, 1), s.check("a", client, 1))
+		if both[0].Reserved != (i < 2) || both[1].Reserved != (i < 2) {
+			s.Fatalf("request %d: reserved %v and %v", i+1, both[0].Reserved, both[1].Reserved)
 		}
 	}
-	s.do(store.Take, s.claim("", site, 1), s.claim("b", client, 1))[0].passes().uses(3)
+	s.reserveAll(s.check("", site, 1), s.check("b", client, 1))[0].passes().uses(3)
+}
+
+func allOrNonePerNode(s *story, a *algorithms.Algorithm) {
+	for _, perNodeIsTight := range []bool{true, false} {
+		name := fmt.Sprint(perNodeIsTight)
+		reserve := func() (tight, loose outcome) {
+			checks := []store.Check{s.check(name+"tight", Limit(a, 2, minute), 1), s.check(name+"loose", Limit(a, 10, minute), 1)}
+			if perNodeIsTight {
+				checks[0].Zone = PerNode
+			} else {
+				checks[1].Zone = PerNode
+			}
+			both := s.reserveAll(checks...)
+			return both[0], both[1]
+		}
+		for i := range 5 {
+			tight, loose := reserve()
+			if tight.Reserved != (i < 2) || loose.Reserved != (i < 2) || loose.Used != int64(min(i+1, 2)) {
+				s.Fatalf("request %d: %+v and %+v", i+1, tight.Result.Result, loose.Result.Result)
+			}
+		}
+	}
 }
 
 func exactInParallel(s *story, a *algorithms.Algorithm) {
@@ -46,7 +74,7 @@ func exactInParallel(s *story, a *algorithms.Algorithm) {
 	var all sync.WaitGroup
 	for range 500 {
 		all.Go(func() {
-			if s.do(store.Take, s.claim("tight", tight, 1), s.claim("", loose, 1))[0].Charged {
+			if s.reserveAll(s.check("tight", tight, 1), s.check("", loose, 1))[0].Reserved {
 				admitted.Add(1)
 			}
 		})
@@ -60,24 +88,24 @@ func exactInParallel(s *story, a *algorithms.Algorithm) {
 
 func lookingSpendsNothing(s *story, a *algorithms.Algorithm) {
 	l := Limit(a, 2, minute)
-	for _, op := range []store.Op{store.Peek, store.Knock, store.Peek} {
-		s.do(op, s.claim("", l, 1))[0].is(algorithms.Allowed).uses(0)
+	for _, look := range []func(*algorithms.Limit) outcome{s.peek, s.judge, s.peek} {
+		look(l).is(algorithms.Allowed).uses(0)
 	}
 	s.admits(l, 3, 2)
 }
 
-func dryChecks(s *story, a *algorithms.Algorithm) {
+func dryRuns(s *story, a *algorithms.Algorithm) {
 	trial, enforced := Limit(a, 1, minute), Limit(a, 2, minute)
-	take := func(key string) []outcome {
-		dry := s.claim(key, trial, 1)
-		dry.Dry = true
-		return s.do(store.Take, dry, s.claim("", enforced, 1))
+	reserve := func(key string) []outcome {
+		dry := s.check(key, trial, 1)
+		dry.Zone = DryRun
+		return s.reserveAll(dry, s.check("", enforced, 1))
 	}
-	take("a")[0].passes()
-	both := take("a")
+	reserve("a")[0].passes()
+	both := reserve("a")
 	both[0].is(algorithms.Refused)
 	both[1].passes()
-	take("b")[0].is(algorithms.Allowed).uses(0)
+	reserve("b")[0].is(algorithms.Allowed).uses(0)
 }
 
 func reset(s *story, a *algorithms.Algorithm) {
@@ -86,7 +114,7 @@ func reset(s *story, a *algorithms.Algorithm) {
 		l.Ban = micros(hour)
 	}
 	s.admits(l, 3, 2)
-	s.do(store.Reset, s.claim("", l, 1))[0].is(algorithms.Allowed).uses(0)
+	call(s, s.store.Reset, s.check("", l, 1))[0].is(algorithms.Allowed).uses(0)
 	s.admits(l, 3, 2)
 }
 
@@ -102,73 +130,100 @@ func clockStepsBack(s *story, a *algorithms.Algorithm) {
 
 func costs(s *story, a *algorithms.Algorithm) {
 	l := Limit(a, 100, hour)
-	s.take(l, 101).is(algorithms.TooCostly).waits(0)
-	s.take(l, 75).passes()
-	s.take(l, 50).is(algorithms.Refused).uses(75)
-	s.take(l, 1).passes().uses(76)
+	s.reserve(l, 101).is(algorithms.TooCostly).waits(0)
+	s.reserve(l, 75).passes()
+	s.reserve(l, 50).is(algorithms.Refused).uses(75)
+	s.reserve(l, 1).passes().uses(76)
 }
 
 func changedLimit(s *story, a *algorithms.Algorithm) {
 	s.admits(Limit(a, 10, hour), 50, 10)
 	s.admits(Limit(a, 20, hour), 15, 10)
-	s.take(Limit(a, 5, hour), 1).is(algorithms.Refused).uses(20)
+	s.reserve(Limit(a, 5, hour), 1).is(algorithms.Refused).uses(20)
 }
 
 func delays(s *story, a *algorithms.Algorithm) {
-	l := provisional(Limit(a, 2, hour))
+	l := pending(Limit(a, 2, hour))
 	l.Delays = []algorithms.Micros{micros(second), micros(4 * second)}
-	patient := s.claim("", l, 1)
-	patient.Patient = true
+	patient := *l
+	patient.AwaitsPending = true
 
-	first, other := s.take(l, 1).passes(), s.take(l, 1).passes()
-	s.do(store.Take, patient)[0].is(algorithms.Busy)
-	first.settle(store.Keep)
-	other.settle(store.Keep)
+	first, other := s.reserve(l, 1).passes(), s.reserve(l, 1).passes()
+	s.reserve(&patient, 1).is(algorithms.Busy)
+	first.keep()
+	other.keep()
 	for _, delay := range l.Delays {
-		next := s.take(l, 1).passes()
-		next.expect(l.Delay(next.Used) == delay, "a delay of "+delay.Duration().String()).settle(store.Keep)
+		next := s.reserve(l, 1).passes()
+		next.expect(l.Delay(next.Used) == delay, "a delay of "+delay.Duration().String()).keep()
 	}
-	s.do(store.Take, patient)[0].is(algorithms.Refused)
+	s.reserve(&patient, 1).is(algorithms.Refused)
 }
 
 func refunds(s *story, a *algorithms.Algorithm) {
-	l := provisional(Limit(a, 2, 24*hour))
+	l := pending(Limit(a, 2, 24*hour))
 	l.Ban = micros(minute)
 	for range 20 {
-		s.take(l, 1).passes().settle(store.Refund).uses(0)
+		s.reserve(l, 1).passes().refund().uses(0)
 	}
-	wrong, right := s.take(l, 1).passes(), s.take(l, 1).passes()
-	s.take(l, 1).is(algorithms.Busy)
-	wrong.settle(store.Keep)
-	s.take(l, 1).is(algorithms.Busy)
-	right.settle(store.Refund).uses(1)
+	wrong, right := s.reserve(l, 1).passes(), s.reserve(l, 1).passes()
+	s.reserve(l, 1).is(algorithms.Busy)
+	wrong.keep()
+	s.reserve(l, 1).is(algorithms.Busy)
+	right.refund().uses(1)
 
-	s.take(l, 1).passes() // and never settled, as by a node that died
-	s.take(l, 1).is(algorithms.Busy)
+	s.reserve(l, 1).passes() // and never settled, as by a node that died
+	s.reserve(l, 1).is(algorithms.Busy)
 	s.at(minute)
-	s.take(l, 1).is(algorithms.Refused)
+	s.reserve(l, 1).is(algorithms.Refused)
 }
 
 func bans(s *story, a *algorithms.Algorithm) {
 	l := Limit(a, 2, minute)
 	l.Ban = micros(hour)
-	s.take(l, 3).is(algorithms.TooCostly)
+	s.reserve(l, 3).is(algorithms.TooCostly)
 	s.admits(l, 2, 2)
 	s.peek(l).expect(s.peek(l).Ban == 0, "no ban before a refusal")
-	s.take(l, 1).refusedFor(hour)
+	s.reserve(l, 1).refusedFor(hour)
 	s.at(59 * minute)
-	s.take(l, 1).refusedFor(minute).uses(0)
+	s.reserve(l, 1).refusedFor(minute).uses(0)
 	s.at(hour)
 	s.admits(l, 3, 2)
 }
 
-func restore(s *story, a *algorithms.Algorithm) {
-	l := Limit(a, 5, minute)
+func judgingBans(s *story, a *algorithms.Algorithm) {
+	l := Limit(a, 1, minute)
 	l.Ban = micros(hour)
-	s.take(l, 1).passes()
-	s.do(store.Restore, s.claim("", l, 2))[0].uses(3)
-	owed := s.claim("", l, 4)
-	owed.Ban = micros(10 * minute)
-	s.do(store.Restore, owed)[0].uses(5)
-	s.take(l, 1).refusedFor(10 * minute)
+	s.reserve(l, 1).passes()
+	s.judge(l).refusedFor(hour)
+	s.at(30 * minute)
+	s.reserve(l, 1).refusedFor(30 * minute)
+}
+
+func mixedSettlements(s *story, a *algorithms.Algorithm) {
+	l := pending(Limit(a, 5, 24*hour))
+	both := s.reserveAll(s.check("kept", l, 2), s.check("refunded", l, 2))
+	after := call(s, s.store.Settle, both[0].Receipt().Keep(), both[1].Receipt().Refund())
+	after[0].uses(2).expect(after[0].Pending == 0, "nothing pending")
+	after[1].uses(0).expect(after[1].Pending == 0, "nothing pending")
+}
+
+func renewal(s *story, a *algorithms.Algorithm) {
+	l := pending(Limit(a, 1, 24*hour))
+	upload := s.reserve(l, 1).passes()
+	s.at(25 * second)
+	upload.renew().uses(1)
+	s.at(50 * second)
+	s.reserve(l, 1).is(algorithms.Busy)
+	s.at(55 * second)
+	s.reserve(l, 1).is(algorithms.Refused)
+}
+
+// records is the one rule that only a store.Recorder has to keep.
+func records(s *story, a *algorithms.Algorithm) {
+	l, record := Limit(a, 5, minute), s.store.(store.Recorder).Record
+	l.Ban = micros(hour)
+	s.reserve(l, 1).passes()
+	call(s, record, store.Record{Check: s.check("", l, 2)})[0].uses(3)
+	call(s, record, store.Record{Check: s.check("", l, 4), Ban: micros(10 * minute)})[0].uses(5)
+	s.reserve(l, 1).refusedFor(10 * minute)
 }

@@ -31,15 +31,22 @@ func Key(name string) store.Key {
 	return store.Key(sum[:len(store.Key{})])
 }
 
-// Check is a claim of cost on the key called name.
+// The zones that tests use.
+var (
+	Zone    = &store.Zone{Name: "zone"}
+	DryRun  = &store.Zone{Name: "dry run", DryRun: true}
+	PerNode = &store.Zone{Name: "per node", PerNode: true}
+)
+
+// Check asks the key called name in Zone for cost.
 func Check(name string, limit *algorithms.Limit, cost int64) store.Check {
-	return store.Check{Zone: "zone", Key: Key(name), Limit: limit, Claim: algorithms.Claim{Cost: cost}}
+	return store.Check{Zone: Zone, Key: Key(name), Limit: limit, Cost: cost, Request: 1}
 }
 
 // Limit allows events in each window. A token bucket holds as many, and a leaky
 // bucket queues as many.
 func Limit(algorithm *algorithms.Algorithm, events int64, window time.Duration) *algorithms.Limit {
-	l := &algorithms.Limit{Algorithm: algorithm, Events: events}
+	l := &algorithms.Limit{Algorithm: algorithm, Events: events, Reserves: algorithm.Reserves}
 	if algorithm.Takes("window") {
 		l.Window = algorithms.MicrosOf(window)
 	}
@@ -56,7 +63,14 @@ func Limit(algorithm *algorithms.Algorithm, events int64, window time.Duration) 
 type Opener func(t *testing.T, clock store.Clock) store.Store
 
 // Run checks a store against the whole contract.
-func Run(t *testing.T, open Opener) {
+func Run(t *testing.T, open Opener) { runRules(t, open, rules) }
+
+// RunRecorder is Run for stores that are a store.Recorder too.
+func RunRecorder(t *testing.T, open Opener) {
+	runRules(t, open, append([]rule{{"records", "ban", records}}, rules...))
+}
+
+func runRules(t *testing.T, open Opener, rules []rule) {
 	run := func(t *testing.T, name string, test func(*story)) {
 		t.Run(name, func(t *testing.T) {
 			clock := new(Clock)

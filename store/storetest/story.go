@@ -12,15 +12,14 @@ import (
 // A story is one test's store and clock, and the verbs that it is told with.
 type story struct {
 	*testing.T
-	clock  *Clock
-	store  store.Store
-	leases atomic.Int64
+	clock    *Clock
+	store    store.Store
+	requests atomic.Int64
 }
 
-// An outcome is a result, with the check that it answers.
+// An outcome is a result that a story can say more about.
 type outcome struct {
 	store.Result
-	check store.Check
 	story *story
 }
 
@@ -29,42 +28,52 @@ func micros(d time.Duration) algorithms.Micros { return algorithms.Micros(d.Micr
 // at sets the clock to d after midnight.
 func (s *story) at(d time.Duration) { s.clock.Move(Midnight + micros(d) - s.clock.Now()) }
 
-func (s *story) claim(key string, limit *algorithms.Limit, cost int64) store.Check {
+func (s *story) check(key string, limit *algorithms.Limit, cost int64) store.Check {
 	check := Check(s.Name()+key, limit, cost)
-	if limit.Algorithm.Leased {
-		check.Cost, check.Ticket = 1, algorithms.Ticket(s.leases.Add(1))
-	}
+	check.Request = s.requests.Add(1)
 	return check
 }
 
-func (s *story) do(op store.Op, checks ...store.Check) []outcome {
+// call holds a verb to what all of them promise: an answer for each item, with its check.
+func call[T store.Item](s *story, verb func([]T) store.Results, items ...T) []outcome {
 	s.Helper()
-	outcomes := make([]outcome, len(checks))
-	for i, result := range s.store.Do(op, checks) {
-		if result.Err != nil {
-			s.Errorf("the store failed: %v", result.Err)
+	results := verb(items)
+	outcomes := make([]outcome, len(items))
+	for i, item := range items {
+		if results[i].Err != nil || results[i].Check != store.CheckOf(item) {
+			s.Errorf("asked %+v, and got %+v", item, results[i])
 		}
-		outcomes[i] = outcome{result, checks[i], s}
+		outcomes[i] = outcome{results[i], s}
 	}
 	return outcomes
 }
 
-func (s *story) take(limit *algorithms.Limit, cost int64) outcome {
+func (s *story) reserveAll(checks ...store.Check) []outcome {
 	s.Helper()
-	return s.do(store.Take, s.claim("", limit, cost))[0]
+	return call(s, s.store.Reserve, checks...)
+}
+
+func (s *story) reserve(limit *algorithms.Limit, cost int64) outcome {
+	s.Helper()
+	return s.reserveAll(s.check("", limit, cost))[0]
+}
+
+func (s *story) judge(limit *algorithms.Limit) outcome {
+	s.Helper()
+	return call(s, s.store.Judge, s.check("", limit, 1))[0]
 }
 
 func (s *story) peek(limit *algorithms.Limit) outcome {
 	s.Helper()
-	return s.do(store.Peek, s.claim("", limit, 1))[0]
+	return call(s, s.store.Peek, s.check("", limit, 1))[0]
 }
 
-// admits sends n requests and counts those that were charged.
+// admits sends n requests and counts those that were reserved.
 func (s *story) admits(limit *algorithms.Limit, n, want int) {
 	s.Helper()
 	got := 0
 	for range n {
-		if s.take(limit, 1).Charged {
+		if s.reserve(limit, 1).Reserved {
 			got++
 		}
 	}
@@ -73,9 +82,19 @@ func (s *story) admits(limit *algorithms.Limit, n, want int) {
 	}
 }
 
-func (o outcome) settle(op store.Op) outcome {
+func (o outcome) keep() {
 	o.story.Helper()
-	return o.story.do(op, store.Receipt(o.check, o.Result))[0]
+	call(o.story, o.story.store.Settle, o.Receipt().Keep())
+}
+
+func (o outcome) refund() outcome {
+	o.story.Helper()
+	return call(o.story, o.story.store.Settle, o.Receipt().Refund())[0]
+}
+
+func (o outcome) renew() outcome {
+	o.story.Helper()
+	return call(o.story, o.story.store.Renew, o.Receipt())[0]
 }
 
 func (o outcome) expect(ok bool, want string) outcome {
@@ -88,12 +107,12 @@ func (o outcome) expect(ok bool, want string) outcome {
 
 func (o outcome) passes() outcome {
 	o.story.Helper()
-	return o.expect(o.Verdict == algorithms.Allowed && o.Charged, "it charged")
+	return o.expect(o.Verdict == algorithms.Allowed && o.Reserved, "it reserved")
 }
 
 func (o outcome) is(verdict algorithms.Verdict) outcome {
 	o.story.Helper()
-	return o.expect(o.Verdict == verdict && !o.Charged, "another verdict, and no charge")
+	return o.expect(o.Verdict == verdict && !o.Reserved, "another verdict, and no reservation")
 }
 
 func (o outcome) refusedFor(d time.Duration) outcome {

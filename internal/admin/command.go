@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"text/tabwriter"
+
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	"github.com/spf13/cobra"
+)
+
+// Command is "caddy rate-limit".
+var Command = caddycmd.Command{
+	Name:  "rate-limit",
+	Usage: "status | inspect <zone> <value>... | reset <zone> <value>...",
+	Short: "Shows and resets rate limits",
+	Long: `
+Asks a running Caddy, through its admin API, about its rate limits.
+
+A value is what you know of the client: its IP address, email or user id.
+Give one for each placeholder in the zone's key.`,
+	CobraFunc: func(cmd *cobra.Command) {
+		flags := cmd.PersistentFlags()
+		flags.String("address", "", "The admin API's address, if it is not the default")
+		flags.StringP("config", "c", "", "A config file to take the admin API's address from")
+		flags.StringP("adapter", "a", "", "The config file's adapter")
+		flags.Bool("json", false, "Print JSON")
+
+		cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		cmd.AddCommand(
+			&cobra.Command{
+				Use: "status", Short: "Shows the store's health, and each zone's limit and totals", Args: cobra.NoArgs,
+				RunE: func(cmd *cobra.Command, _ []string) error { return callAdmin(cmd, http.MethodGet, nil, printStatus) },
+			},
+			keyCommand("inspect", "Shows what a client has used; spends nothing", printKey),
+			keyCommand("reset", "Clears a client's usage and ban, on all nodes", printReset),
+		)
+	},
+}
+
+func keyCommand(name, short string, show func(io.Writer, keyReport)) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " <zone> <value>...", Short: short, Args: cobra.MinimumNArgs(1)}
+	role := cmd.Flags().String("role", "", "Judge the usage by this role's limit")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		query, err := json.Marshal(keyQuery{Zone: args[0], Values: args[1:], Role: *role})
+		if err != nil {
+			return err
+		}
+		return callAdmin(cmd, http.MethodPost, bytes.NewReader(query), show)
+	}
+	return cmd
+}
+
+func callAdmin[T any](cmd *cobra.Command, method string, body io.Reader, show func(io.Writer, T)) error {
+	flags := caddycmd.Flags{FlagSet: cmd.Flags()}
+	address, err := caddycmd.DetermineAdminAPIAddress(flags.String("address"), nil, flags.String("config"), flags.String("adapter"))
+	if err != nil {
+		return err
+	}
+	response, err := caddycmd.AdminAPIRequest(strings.TrimPrefix(address, "http://"), method, pathPrefix+cmd.Name(), nil, body)
+	if err != nil {
+		return plainAdminError(err)
+	}
+	defer response.Body.Close()
+
+	if flags.Bool("json") {
+		_, err := io.Copy(cmd.OutOrStdout(), response.Body)
+		return err
+	}
+	var report T
+	if err := json.NewDecoder(response.Body).Decode(&report); err != nil {
+		return fmt.Errorf("reading the answer: %w", err)
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	show(table, report)
+	return table.Flush()
+}
+
+// plainAdminError takes the message out of the JSON that Caddy's client quotes. That
+// client returns neither the response nor a typed error.
+func plainAdminError(err error) error {
+	var answer struct{ Error string }
+	if _, quoted, _ := strings.Cut(err.Error(), "{"); json.Unmarshal([]byte("{"+quoted), &answer) == nil && answer.Error != "" {
+		return errors.New(answer.Error)
+	}
+	return fmt.Errorf("%w (is Caddy running? --address names its admin API)", err)
+}

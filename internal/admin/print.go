@@ -1,0 +1,85 @@
+package admin
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/caddysluice/caddy-sluice/internal/config"
+)
+
+func formatSeconds[T int64 | float64](seconds T) string {
+	return config.FormatDuration(time.Duration(float64(seconds)*float64(time.Second)), time.Hour)
+}
+
+func printStatus(w io.Writer, report statusReport) {
+	fmt.Fprintf(w, "store: %s", report.Store.Type)
+	if report.Store.Sharded {
+		fmt.Fprint(w, ", sharded")
+	}
+	fmt.Fprintln(w)
+	for _, server := range report.Store.Servers {
+		if server.Up {
+			fmt.Fprintf(w, "  %s is up\n", server.Address)
+		} else {
+			fmt.Fprintf(w, "  %s is DOWN: %s\n", server.Address, server.Error)
+		}
+		if server.Warning != "" {
+			fmt.Fprintf(w, "    WARNING: %s\n", server.Warning)
+		}
+	}
+	fmt.Fprintf(w, "waiting: %d\n\nZONE\tALGORITHM\tLIMIT\tSTORE\tKEYS\tALLOWED\tDELAYED\tREFUSED\n", report.Waiting)
+	for _, zone := range report.Zones {
+		limit, prefix, note := fmt.Sprintf("%d/%s", zone.Events, formatSeconds(zone.Window)), "", ""
+		if zone.Window == 0 {
+			limit = fmt.Sprintf("%d at once", zone.Events)
+		} else if zone.Burst > 0 {
+			limit += fmt.Sprintf(", burst %d", zone.Burst)
+		}
+		if zone.DryRun {
+			prefix, note = "dry_run_", " (dry run)"
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d%s\n", zone.Name, zone.Algorithm, limit, zone.Store, zone.Keys,
+			zone.Totals["allowed"], zone.Totals[prefix+"delayed"], zone.Totals[prefix+"refused"], note)
+	}
+}
+
+func printKey(w io.Writer, report keyReport) {
+	banned, next := "no", "would pass"
+	if report.Banned {
+		banned = "for " + formatSeconds(report.BanEnds)
+	}
+	if report.RetryAfter > 0 {
+		next = "is refused for " + formatSeconds(report.RetryAfter)
+	}
+	if report.Hold > 0 {
+		next = "would pass after a wait of " + formatSeconds(report.Hold)
+	}
+	if report.RoleUnknown && !report.Banned {
+		next = "depends on the client's role, which is unknown: give --role. The figures above are for a client without one"
+	}
+	if report.DryRun {
+		next = "would pass, since the zone is a dry run; if enforced, it " + next
+	}
+	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%d\nused\t%d\nremaining\t%d\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
+		report.Zone, report.Key, report.Limit, report.Used, report.Remaining, formatSeconds(report.Reset), banned, next, report.Store)
+}
+
+func printReset(w io.Writer, before keyReport) {
+	if before.Used == 0 && !before.Banned {
+		fmt.Fprintf(w, "nothing was stored for this key: %s in zone %s\n", before.Key, before.Zone)
+		return
+	}
+	what := fmt.Sprintf("it had used %d", before.Used)
+	if !before.RoleUnknown {
+		what += fmt.Sprintf(" of %d", before.Limit)
+	}
+	if before.Banned {
+		what += " and was banned"
+	}
+	where := "on all nodes"
+	if before.Store == config.Memory {
+		where = "on this node"
+	}
+	fmt.Fprintf(w, "reset %s in zone %s, %s: %s\n", before.Key, before.Zone, where, what)
+}

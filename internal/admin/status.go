@@ -1,0 +1,79 @@
+package admin
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/config"
+)
+
+type statusReport struct {
+	Store   storeReport  `json:"store"`
+	Waiting int64        `json:"waiting"`
+	Zones   []zoneReport `json:"zones"`
+}
+
+type storeReport struct {
+	Type    string         `json:"type"`
+	Up      bool           `json:"up"`
+	Sharded bool           `json:"sharded,omitempty"`
+	Servers []serverReport `json:"servers,omitempty"`
+}
+
+type serverReport struct {
+	Address string `json:"address"`
+	Up      bool   `json:"up"`
+	Error   string `json:"error,omitempty"`
+	Warning string `json:"warning,omitempty"`
+}
+
+type zoneReport struct {
+	Name      string           `json:"name"`
+	Algorithm string           `json:"algorithm"`
+	Events    int64            `json:"events"`
+	Window    float64          `json:"window,omitempty"` // seconds
+	Burst     int64            `json:"burst,omitempty"`
+	Roles     []string         `json:"roles,omitempty"`
+	Store     string           `json:"store"`
+	DryRun    bool             `json:"dry_run"`
+	Keys      int64            `json:"keys"`
+	Evictions int64            `json:"evictions"`
+	Totals    map[string]int64 `json:"totals"`
+}
+
+// storeName says where a zone's counts are kept.
+func (n *Node) storeName(perNode bool) string {
+	if perNode || n.Backend.Redis == nil {
+		return config.Memory
+	}
+	return "redis"
+}
+
+func (n *Node) status() statusReport {
+	report := statusReport{Store: storeReport{Type: n.storeName(false)}, Waiting: n.Engine.Queue.Len(), Zones: []zoneReport{}}
+	if redis := n.Backend.Redis; redis != nil {
+		redis.Probe()
+		report.Store.Sharded = redis.Sharded()
+		for _, health := range redis.Health() {
+			server := serverReport{Address: health.Address, Up: health.Err == nil, Warning: health.Warning}
+			if health.Err != nil {
+				server.Error = health.Err.Error()
+			}
+			report.Store.Servers = append(report.Store.Servers, server)
+		}
+	}
+	report.Store.Up = n.Backend.Up()
+
+	for _, name := range n.Zones.Names() {
+		zone := n.Zones.Uses(name)[0]
+		limit := zone.Limit
+		keys, evictions := n.Engine.Table.Size(name)
+		report.Zones = append(report.Zones, zoneReport{
+			Name: name, Algorithm: limit.Algorithm.Name, Events: limit.Events, Burst: limit.Burst,
+			Window: float64(limit.Window) / float64(algorithms.Second), Roles: slices.Sorted(maps.Keys(zone.Roles)),
+			Store: n.storeName(zone.PerNode), DryRun: zone.DryRun, Keys: keys, Evictions: evictions, Totals: n.Counters.Zone(name).Totals(),
+		})
+	}
+	return report
+}

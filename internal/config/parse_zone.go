@@ -1,0 +1,105 @@
+package config
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/caddysluice/caddy-sluice/internal/key"
+)
+
+func (p handlerParser) parseZone(l *line, h *HandlerOptions) error {
+	if len(l.args) != 1 {
+		return errors.New(`write "zone <name> {", with its options on the lines below`)
+	}
+	name := l.args[0]
+	l.label = zoneLabel(name)
+	if h.Zones[name] != nil {
+		return errors.New("is repeated in this block: rename one, or give one zone several match lines")
+	}
+	h.Zones[name] = new(Zone)
+	return l.parseBlock(p.zoneOptions(h.Zones[name]), "match")
+}
+
+func (p handlerParser) zoneOptions(z *Zone) options {
+	return options{
+		"match":        p.matchers(&z.MatchRaw),
+		"key":          z.parseKeys,
+		"events":       single(&z.MaxEvents, "<n>", parsePositive),
+		"window":       single(&z.Window, "<duration>", parseDuration),
+		"algorithm":    z.parseAlgorithm,
+		"role":         z.parseRoles,
+		"cost":         p.costs(&z.Cost),
+		"delay":        several(&z.Delay, "<duration>...", parseDuration),
+		"count_status": several(&z.CountStatus, "<status>...", parseStatus),
+		"ban":          single(&z.Ban, "<duration>", parseDuration),
+		"ipv4_prefix":  single(&z.IPv4Prefix, "<bits>", parseBits),
+		"ipv6_prefix":  single(&z.IPv6Prefix, "<bits>", parseBits),
+		"store":        single(&z.Store, Memory, parseText),
+		"hide_headers": flag(&z.HideHeaders),
+		"dry_run":      flag(&z.DryRun),
+	}
+}
+
+func algorithmOptions(z *Zone) options {
+	return options{
+		"burst":    single(&z.Burst, "<n>", parsePositive),
+		"max_wait": single(&z.MaxWait, "<duration>", parseDuration),
+	}
+}
+
+// expandBody writes out the one shorthand that is ours, and not Caddy's.
+func expandBody(template string) string {
+	return strings.ReplaceAll(template, "{body.", "{"+key.BodyFieldPrefix)
+}
+
+func (z *Zone) parseKeys(l *line) error {
+	for i, template := range l.args {
+		if i == 0 {
+			z.Key = expandBody(template)
+		} else {
+			z.FallbackKeys = append(z.FallbackKeys, expandBody(template))
+		}
+	}
+	return l.expect(1, len(l.args), "<template> [<template>...]")
+}
+
+func (z *Zone) parseAlgorithm(l *line) error {
+	if len(l.args) != 1 {
+		return errors.New("write one of " + algorithmsThatTake("") + ", with any burst or max_wait in a block")
+	}
+	z.Algorithm = strings.ToLower(l.args[0])
+	return l.parseBlock(algorithmOptions(z))
+}
+
+func (z *Zone) parseRoles(l *line) error {
+	if len(l.args) != 1 {
+		return errors.New(`write "role <placeholder> {", with a line for each role below`)
+	}
+	z.Role = &Roles{Placeholder: expandBody(l.args[0]), Limits: map[string]RoleLimit{}}
+	for _, inner := range l.block {
+		name := inner.label
+		if _, repeated := z.Role.Limits[name]; repeated {
+			return inner.blame(errors.New("is repeated: keep one"))
+		}
+		limit, err := parseRoleLimit(inner)
+		if err != nil {
+			return inner.blame(err)
+		}
+		z.Role.Limits[name] = limit
+	}
+	return nil
+}
+
+func parseRoleLimit(l *line) (limit RoleLimit, err error) {
+	if err := l.expect(1, 2, "<events> [<burst>]"); err != nil {
+		return limit, err
+	}
+	limit.Unlimited = strings.EqualFold(l.args[0], "unlimited")
+	if !limit.Unlimited {
+		limit.Events, err = parsePositive[int64](l.args[0])
+	}
+	if err == nil && len(l.args) == 2 {
+		limit.Burst, err = parsePositive[int64](l.args[1])
+	}
+	return limit, err
+}

@@ -1,0 +1,155 @@
+package config
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+)
+
+const (
+	longestWait = time.Hour
+	maxDelays   = 100
+)
+
+// Zone is one limit, counted apart for each key.
+type Zone struct {
+	// The requests that the zone applies to, in any of their readings. Default: all.
+	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
+
+	// Whom to count: text and placeholders, such as "{http.vars.client_ip}". Plain
+	// text counts all clients together. Required.
+	Key string `json:"key,omitempty"`
+
+	// Further keys, tried in order if a placeholder of the one before has no value. The
+	// last resort is the client IP, together with the values there are.
+	FallbackKeys []string `json:"fallback_keys,omitempty"`
+
+	// The units allowed in each window or, for "concurrency", the requests in flight.
+	// From 1 to 10^9. Required.
+	MaxEvents int64 `json:"max_events,omitempty"`
+
+	// The time in which max_events are allowed, from 1ms to 366d. Required, except by
+	// "concurrency".
+	Window caddy.Duration `json:"window,omitempty"`
+
+	// How to count: "sliding_log", "sliding_counter", "fixed_window", "token_bucket",
+	// "leaky_bucket" or "concurrency". Default: "sliding_log".
+	Algorithm string `json:"algorithm,omitempty"`
+
+	// The units that a token bucket holds. Default: max_events.
+	Burst int64 `json:"burst,omitempty"`
+
+	// The longest that a request waits in a leaky bucket, up to 1h. Default: 10s.
+	MaxWait caddy.Duration `json:"max_wait,omitempty"`
+
+	// Other limits than max_events, for the clients that have certain roles.
+	Role *Roles `json:"role,omitempty"`
+
+	// What requests cost in this zone. Default: the handler's costs.
+	Cost *Costs `json:"cost,omitempty"`
+
+	// Each of these waits, of up to 1h, admits one more request beyond max_events.
+	Delay []caddy.Duration `json:"delay,omitempty"`
+
+	// Only responses with these statuses, such as 401 or "4xx", stay counted. Default: all.
+	CountStatus []Status `json:"count_status,omitempty"`
+
+	// How long a key stays out once it has been refused, up to 366d. Default: no ban.
+	Ban caddy.Duration `json:"ban,omitempty"`
+
+	// The leading bits of an IPv4 address that make one client. Default: 32.
+	IPv4Prefix int `json:"ipv4_prefix,omitempty"`
+
+	// The leading bits of an IPv6 address that make one client. Default: 64.
+	IPv6Prefix int `json:"ipv6_prefix,omitempty"`
+
+	// "memory" makes each node count the zone alone. Default: the app's store.
+	Store string `json:"store,omitempty"`
+
+	// Keeps this zone out of the quota headers.
+	HideHeaders bool `json:"hide_headers,omitempty"`
+
+	// Counts and logs, but never delays or refuses.
+	DryRun bool `json:"dry_run,omitempty"`
+}
+
+// NamedAlgorithm is nil if the name is unknown.
+func (z *Zone) NamedAlgorithm() *algorithms.Algorithm {
+	return algorithms.Named(cmp.Or(z.Algorithm, algorithms.SlidingLog.Name))
+}
+
+func (z *Zone) validate() error {
+	algorithm := z.NamedAlgorithm()
+	switch {
+	case z.IPv4Prefix < 0 || z.IPv4Prefix > 32:
+		return Mistake("ipv4_prefix", "must be from 1 to 32, not %d", z.IPv4Prefix)
+	case z.IPv6Prefix < 0 || z.IPv6Prefix > 128:
+		return Mistake("ipv6_prefix", "must be from 1 to 128, not %d", z.IPv6Prefix)
+	case z.Store != "" && !isMemory(z.Store):
+		return Mistake("store", "in a zone it can only be memory: move the URL to the global rate_limit option")
+	case algorithm == nil:
+		return Mistake("algorithm", "%q is unknown: write one of %s", z.Algorithm, algorithmsThatTake(""))
+	}
+	return cmp.Or(z.checkOptionsOf(algorithm), z.checkRanges(), Within("role", z.Role.validate(algorithm)), z.Cost.validate())
+}
+
+// checkOptionsOf finds what the algorithm cannot use, and what it cannot do without.
+func (z *Zone) checkOptionsOf(algorithm *algorithms.Algorithm) error {
+	for _, option := range []struct {
+		name  string
+		isSet bool
+	}{
+		{"window", z.Window != 0},
+		{"burst", z.Burst != 0},
+		{"max_wait", z.MaxWait != 0},
+		{"delay", len(z.Delay) > 0},
+		{"count_status", len(z.CountStatus) > 0},
+		{"ban", z.Ban != 0},
+	} {
+		if option.isSet && !algorithm.Takes(option.name) {
+			return Mistake(option.name, "%s cannot use it: remove it, or choose an algorithm that can (%s)", algorithm.Name, algorithmsThatTake(option.name))
+		}
+	}
+
+	switch {
+	case z.MaxEvents == 0:
+		return Mistake("events", "is required (max_events in JSON), and must be from 1 to %d", algorithms.MaxEvents)
+	case algorithm.Takes("window") && z.Window == 0:
+		return Mistake("window", "is required, and must be from 1ms to 366d")
+	case len(z.Delay) > maxDelays:
+		return Mistake("delay", "takes at most %d waits", maxDelays)
+	}
+	return nil
+}
+
+// checkRanges passes over the options that are not set.
+func (z *Zone) checkRanges() error {
+	const least = caddy.Duration(time.Millisecond)
+	err := cmp.Or(
+		checkCount("events", z.MaxEvents, 1),
+		checkCount("burst", cmp.Or(z.Burst, 1), 1),
+		checkDuration("window", cmp.Or(z.Window, least), algorithms.MaxWindow),
+		checkDuration("max_wait", cmp.Or(z.MaxWait, least), longestWait),
+		checkDuration("ban", cmp.Or(z.Ban, least), algorithms.MaxWindow),
+	)
+	for _, delay := range z.Delay {
+		err = cmp.Or(err, checkDuration("delay", delay, longestWait))
+	}
+	return err
+}
+
+// algorithmsThatTake lists all of them for the empty option.
+func algorithmsThatTake(option string) string {
+	var names []string
+	for _, algorithm := range algorithms.All {
+		if option == "" || algorithm.Takes(option) {
+			names = append(names, algorithm.Name)
+		}
+	}
+	return strings.Join(names, ", ")
+}

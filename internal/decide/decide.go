@@ -1,0 +1,97 @@
+// Package decide takes a request's demand to the limiter, in the light of what earlier
+// handlers have decided. The result is one Outcome, which responses and logs are made from.
+package decide
+
+import (
+	"math/rand/v2"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/limiter"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
+)
+
+// Request reserves a demand, and returns when the request may go on or has been turned
+// away. The caller must End the outcome.
+func Request(waiter *limiter.Waiter, demand *policy.Demand, trail *Trail) *Outcome {
+	o := &Outcome{Demand: demand, Trail: trail, waiter: waiter}
+	if demand.Err != nil {
+		o.Rejection = demand.Err
+		return o
+	}
+	o.reserve()
+
+	if unreadable := demand.Unreadable(); unreadable != nil && !o.Refused() {
+		o.Rejection = unreadable
+	} else if !o.Admitted() && !o.Abandoned {
+		o.Refusal = o.findRefusal()
+	}
+	if len(o.Results) > 0 {
+		trail.add(o)
+	}
+	return o
+}
+
+// reserve asks the zones that need no body before it reads one. They are paid even if
+// the body is unreadable, or a flood of bad bodies would be free.
+func (o *Outcome) reserve() {
+	d := o.Demand
+	if d.Unreadable() == nil {
+		if d.EnforcesBody() && len(d.Checks) > 0 {
+			judged := o.waiter.Judge(d.Checks)
+			if judged.Refused() {
+				o.Reservation = judged
+				return
+			}
+			judged.End()
+		}
+		o.hasRemainder = d.ReadBody()
+	}
+
+	switch {
+	case len(d.Checks) == 0:
+	case d.Unreadable() != nil:
+		o.Reservation = o.waiter.Reserve(d.Checks) // it gets an error anyway, so it need not wait
+	default:
+		gates := o.Trail.gatesFor(d)
+		o.passedGates = len(gates) > 0
+		o.Reservation = o.waiter.Admit(o.Trail.client, d.Request, d.Checks, gates)
+	}
+}
+
+// findRefusal runs before the outcome is on its trail.
+func (o *Outcome) findRefusal() *Refusal {
+	blocker := o.Blocker()
+	switch {
+	case blocker == nil:
+		return &Refusal{o.answerOf(o.Failure()), o.jittered(algorithms.Second)}
+	case blocker.Verdict == algorithms.TooCostly:
+		return &Refusal{Answer: o.answerOf(blocker)}
+	}
+	wait := max(blocker.RetryAfter(), 1)
+	// An earlier handler may have let this request spend the last of its quota.
+	for _, earlier := range o.Trail.outcomes {
+		wait = max(wait, earlier.NextWait())
+	}
+	return &Refusal{o.answerOf(blocker), o.jittered(wait)}
+}
+
+func (o *Outcome) jittered(wait algorithms.Micros) algorithms.Micros {
+	return wait + algorithms.Micros(float64(wait)*o.Demand.Policy.Options.Jitter*rand.Float64())
+}
+
+// Remainder decides the dry runs whose body was slow, now that the response is out. It
+// returns nil if there are none. The caller must End what it returns.
+func (o *Outcome) Remainder() *Outcome {
+	if !o.hasRemainder || !o.Admitted() {
+		return nil
+	}
+	demand := o.Demand.Remainder()
+	if demand == nil {
+		return nil
+	}
+	rest := &Outcome{Demand: demand, Trail: o.Trail, status: o.status}
+	if len(demand.Checks) > 0 {
+		rest.Reservation = o.waiter.Reserve(demand.Checks)
+	}
+	return rest
+}

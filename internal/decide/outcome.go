@@ -1,0 +1,64 @@
+package decide
+
+import (
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/limiter"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
+	"github.com/caddysluice/caddy-sluice/internal/request/hangup"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// An Outcome is what one handler made of one request. The request goes on unless it
+// has a Rejection or a Refusal, or is Abandoned.
+type Outcome struct {
+	Demand *policy.Demand
+	limiter.Reservation
+	// Rejection is set if something other than a limit stops the request.
+	Rejection error
+	// Refusal is set if a limit does.
+	Refusal *Refusal
+	Trail   *Trail
+
+	waiter       *limiter.Waiter
+	hasRemainder bool
+	passedGates  bool
+	outermost    bool
+	grace        *hangup.Grace
+	status       int  // of the response; 0 until it is known
+	returned     bool // the handler has, and error routes may follow
+}
+
+// An Answer is one zone's, for one of the request's keys.
+type Answer struct {
+	policy.Origin
+	Result *store.Result
+}
+
+// A Refusal is the answer that turned a request away. If its result has an Err, no store could decide.
+type Refusal struct {
+	Answer
+	// RetryAfter is 0 if no wait would help.
+	RetryAfter algorithms.Micros
+}
+
+// Answers yields them all. Those of one zone come in a row.
+func (o *Outcome) Answers(yield func(Answer) bool) {
+	for i := range o.Results {
+		if !yield(Answer{o.Demand.Origins[i], &o.Results[i]}) {
+			return
+		}
+	}
+}
+
+func (o *Outcome) answerOf(result *store.Result) Answer {
+	for answer := range o.Answers {
+		if answer.Result == result {
+			return answer
+		}
+	}
+	panic("the result is another outcome's")
+}
+
+// IsOutermost reports whether no handler further out has reserved for the request and
+// is still running. This one then sees the response last.
+func (o *Outcome) IsOutermost() bool { return o.outermost }

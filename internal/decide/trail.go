@@ -1,0 +1,111 @@
+package decide
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/limiter"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
+	"github.com/caddysluice/caddy-sluice/internal/request/reading"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// trailName is how one handler finds those before it. No template can name this
+// placeholder, for its brace.
+const trailName = "}rate_limit"
+
+// A Trail is the outcomes of all handlers that have asked a store about one request, in order.
+type Trail struct {
+	outcomes []*Outcome
+	// client ends when the client leaves, which the request's own context may not.
+	client         context.Context
+	outlivesClient bool
+
+	few [2]*Outcome // spares the usual request an allocation
+}
+
+// TrailOf returns the request's trail. The first call starts it, and gives the request
+// its placeholders.
+func TrailOf(r *http.Request) *Trail {
+	repl := reading.ReplacerOf(r)
+	if found, ok := repl.Get(trailName); ok {
+		return found.(*Trail)
+	}
+	t := &Trail{client: r.Context()}
+	t.outcomes = t.few[:0]
+	repl.Map(t.placeholder)
+	return t
+}
+
+func (t *Trail) add(o *Outcome) {
+	o.outermost = len(t.running()) == 0
+	t.outcomes = append(t.outcomes, o)
+}
+
+// running returns the outcomes since the last handler that has returned.
+func (t *Trail) running() []*Outcome {
+	first := len(t.outcomes)
+	for first > 0 && !t.outcomes[first-1].returned {
+		first--
+	}
+	return t.outcomes[first:]
+}
+
+func (t *Trail) wasAbandoned() bool {
+	return len(t.outcomes) > 0 && t.outcomes[len(t.outcomes)-1].Abandoned
+}
+
+// HangUpCause is why the client's connection has ended, or nil.
+func (t *Trail) HangUpCause() error { return t.client.Err() }
+
+// Paid implements policy.Earlier. A dry run that would have refused counts as paid, so
+// that the request is reported once.
+func (t *Trail) Paid(key store.Key) (cost int64) {
+	for _, o := range t.outcomes {
+		for i := range o.Results {
+			result := &o.Results[i]
+			freed := o.returned && result.Limit.Reserves == algorithms.Slot
+			if result.Key == key && (result.Reserved || result.Zone.DryRun) && !freed {
+				cost += result.Cost
+			}
+		}
+	}
+	return cost
+}
+
+// gatesFor returns a gate for each of the request's leaky buckets, in the demand or on
+// the trail, if another delay could spoil their spacing.
+func (t *Trail) gatesFor(d *policy.Demand) (gates []store.Check) {
+	if d.Policy.DelayingZones == 0 {
+		return nil
+	}
+	buckets := appendBuckets(nil, d.Checks)
+	own, stage := len(buckets), 0
+	for _, earlier := range slices.Backward(t.running()) {
+		buckets = appendBuckets(buckets, earlier.Demand.Checks)
+		if earlier.passedGates {
+			stage++
+		}
+	}
+	if hasOneDelay := d.Policy.DelayingZones == 1 && len(buckets) == own && own <= 1; hasOneDelay {
+		return nil
+	}
+	for _, bucket := range buckets {
+		gate := limiter.Gate(bucket, stage)
+		if !slices.ContainsFunc(gates, func(other store.Check) bool { return other.Key == gate.Key }) {
+			gates = append(gates, gate)
+		}
+	}
+	return gates
+}
+
+func appendBuckets(buckets, checks []store.Check) []store.Check {
+	for _, check := range checks {
+		if check.Limit.Algorithm.Queues && !check.Zone.DryRun {
+			buckets = append(buckets, check)
+		}
+	}
+	return buckets
+}

@@ -1,0 +1,114 @@
+package key
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/caddysluice/caddy-sluice/internal/key/field"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// maxKeys caps the names that one request has in one zone, when several placeholders repeat.
+const maxKeys = 16
+
+// An Identity is the template that applies to a request, and for each of its
+// placeholders the distinct values that the request gives. A backend might use any of
+// them, so each combination is one of the request's names.
+type Identity struct {
+	template *Template
+	masks    Masks
+	values   []value
+	counts   []int // of values, for each placeholder that is complete
+	names    int
+}
+
+// reset keeps the arrays, which the next zone of the same request can use.
+func (id *Identity) reset(t *Template, masks Masks) {
+	*id = Identity{template: t, masks: masks, values: id.values[:0], counts: id.counts[:0], names: 1}
+}
+
+// add notes a value of the placeholder whose values start at first.
+func (id *Identity) add(first, most int, v value) error {
+	if v == (value{}) || slices.Contains(id.values[first:], v) {
+		return nil
+	}
+	if len(id.values)-first == most {
+		return field.ErrTooManyValues
+	}
+	id.values = append(id.values, v)
+	return nil
+}
+
+// complete ends the placeholder whose values start at first.
+func (id *Identity) complete(first int) {
+	count := len(id.values) - first
+	id.counts, id.names = append(id.counts, count), id.names*count
+}
+
+// Len is the number of names.
+func (id *Identity) Len() int { return id.names }
+
+// Key returns the key of name n, for n below Len, without an allocation.
+func (id *Identity) Key(n int) store.Key { return hash(id.template, id.pick(n, make([]value, 0, 4))) }
+
+// Name returns name n, for n below Len.
+func (id *Identity) Name(n int) Name { return Name{id.template, id.masks, id.pick(n, nil)} }
+
+func (id *Identity) pick(n int, picked []value) []value {
+	rest := id.values
+	for _, count := range id.counts {
+		picked, rest, n = append(picked, rest[n%count]), rest[count:], n/count
+	}
+	return picked
+}
+
+// A Name is a template with one value for each placeholder.
+type Name struct {
+	template *Template
+	masks    Masks
+	values   []value
+}
+
+// Key is what stores know the name by.
+func (n Name) Key() store.Key { return hash(n.template, n.values) }
+
+// String writes the name as an operator would read it.
+func (n Name) String() string {
+	values := n.values
+	return placeholderSyntax.ReplaceAllStringFunc(n.template.Text, func(found string) string {
+		if found[0] == '\\' {
+			return found[1:]
+		}
+		text := n.masks.textOf(values[0])
+		values = values[1:]
+		return text
+	})
+}
+
+// Shortened copies at most that many characters of each value, since one may be as long
+// as a body. The copy is only good for String.
+func (n Name) Shortened(length int) *Name {
+	n.values = slices.Clone(n.values)
+	for i := range n.values {
+		n.values[i].text = fmt.Sprintf("%.*s", length, n.values[i].text)
+	}
+	return &n
+}
+
+// hash takes each value with its kind and length, so that no two lists collide. The
+// result names what is in Redis, so it must never change.
+func hash(t *Template, values []value) store.Key {
+	input := append(make([]byte, 0, 128), t.seed[:]...)
+	for _, v := range values {
+		if v.address.IsValid() {
+			bytes := v.address.As16()
+			input = append(append(input, 0), bytes[:]...)
+		} else {
+			input = append(binary.AppendUvarint(input, uint64(len(v.text))), v.text...)
+		}
+	}
+	sum := sha256.Sum256(input)
+	return store.Key(sum[:])
+}

@@ -1,0 +1,81 @@
+// Package key says whom a request is from. A zone's Scheme has its templates, a Reader
+// fills one in from a request, and the result is a Name, whose hash is the store's key.
+// However a client spells a value, it gets the same name.
+package key
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/key/fold"
+)
+
+// A Scheme is how one zone names its clients.
+type Scheme struct {
+	// Templates are tried in order. The last one always applies.
+	Templates []*Template
+	masks     Masks
+}
+
+// NewScheme parses a zone's templates, and adds the last resorts: the client IP with the
+// values there are, if a template can be partly there, and then the client IP alone.
+// Keys depend on the limit's algorithm and window only.
+func NewScheme(zone string, limit *algorithms.Limit, texts []string, masks Masks) (*Scheme, error) {
+	s := &Scheme{masks: masks}
+	add := func(text string) (*Template, error) {
+		text = strings.TrimSpace(text)
+		if text == "" {
+			return nil, errors.New(`is required: write "key {client_ip}" for each client, or "key static" for all together`)
+		}
+		t, err := ParseTemplate(text)
+		if err != nil {
+			return nil, err
+		}
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %s %d %q", zone, limit.Algorithm.Name, limit.Window, text))
+		t.seed, s.Templates = [16]byte(sum[:]), append(s.Templates, t)
+		return t, nil
+	}
+
+	parts := []string{ByClientIP}
+	for _, text := range texts {
+		t, err := add(text)
+		if err != nil {
+			return nil, err
+		}
+		others := slices.DeleteFunc(slices.Clone(t.Placeholders), func(p *Placeholder) bool { return p.isAddress })
+		mayBePartlyThere := len(others) > 1 && !t.AlwaysHasValue()
+		for _, p := range others {
+			if part := "{" + p.Name + "}"; mayBePartlyThere && !slices.Contains(parts, part) {
+				parts = append(parts, part)
+			}
+		}
+	}
+	if len(parts) > 1 {
+		t, err := add(strings.Join(parts, " "))
+		if err != nil {
+			return nil, err
+		}
+		t.Partial = true
+	}
+	_, err := add(ByClientIP)
+	return s, err
+}
+
+// ReadsBody reports whether any template does.
+func (s *Scheme) ReadsBody() bool { return slices.ContainsFunc(s.Templates, (*Template).ReadsBody) }
+
+// Prepare starts to build the tables that the scheme needs, so that no request waits for them.
+func (s *Scheme) Prepare() {
+	for _, t := range s.Templates {
+		if slices.ContainsFunc(t.Placeholders, func(p *Placeholder) bool { return p.folds }) {
+			prepareFolding()
+		}
+	}
+}
+
+var prepareFolding = sync.OnceFunc(func() { go fold.Prepare() })

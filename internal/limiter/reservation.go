@@ -1,0 +1,185 @@
+package limiter
+
+import (
+	"context"
+	"time"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// A Reservation is what one request has in all its zones, or why it has nothing. The
+// zero value is that of a request without checks, which is admitted.
+type Reservation struct {
+	// Results has one for each check, in order.
+	Results store.Results
+	// At is when the spans in Results begin.
+	At time.Time
+	// Waited is how long the request waited after that.
+	Waited time.Duration
+	// Abandoned is set if the client left while it waited.
+	Abandoned bool
+	// CouldNotWait is set if the request was refused because the wait queue was full or closed.
+	CouldNotWait bool
+
+	limiter        *Limiter
+	slots, pending *renewal
+	settled        bool
+	stopFreeing    func() bool
+}
+
+func (r *Reservation) ask(verb func([]store.Check) store.Results, checks []store.Check) {
+	r.At = r.limiter.clock.Now()
+	r.Results = verb(checks)
+}
+
+func (r *Reservation) startRenewing() {
+	r.slots = r.limiter.renewer.add(r.Results, algorithms.Slot)
+	r.pending = r.limiter.renewer.add(r.Results, algorithms.Pending)
+}
+
+// Admitted reports whether the request may go on.
+func (r *Reservation) Admitted() bool { return !r.Abandoned && !r.Results.Stopped() }
+
+// Refused reports whether more than pending reservations keep the request out.
+func (r *Reservation) Refused() bool {
+	return r.Failure() != nil || !r.Admitted() && r.onlyBusy() == nil
+}
+
+// onlyBusy returns a busy result if no other verdict blocks the request, or else nil.
+func (r *Reservation) onlyBusy() (busy *store.Result) {
+	for i := range r.Results {
+		switch result := &r.Results[i]; {
+		case !result.Blocks():
+		case result.Verdict != algorithms.Busy:
+			return nil
+		default:
+			busy = result
+		}
+	}
+	return busy
+}
+
+// Failure returns a result that no store could decide, or nil.
+func (r *Reservation) Failure() *store.Result {
+	for i := range r.Results {
+		if r.Results[i].Failed() {
+			return &r.Results[i]
+		}
+	}
+	return nil
+}
+
+// Blocker returns the result that keeps the request out the longest, or nil.
+func (r *Reservation) Blocker() (blocker *store.Result) {
+	for i := range r.Results {
+		switch result := &r.Results[i]; {
+		case !result.Blocks():
+		case result.Verdict == algorithms.TooCostly:
+			return result
+		case blocker == nil || result.RetryAfter() > blocker.RetryAfter():
+			blocker = result
+		}
+	}
+	return blocker
+}
+
+// Delay is how long an admitted request has to wait before it goes on.
+func (r *Reservation) Delay() algorithms.Micros {
+	_, delay := r.slowest(nil)
+	return delay
+}
+
+// slowest returns the result, other than except, with the longest delay, or nil if none has one.
+func (r *Reservation) slowest(except *store.Result) (slowest *store.Result, delay algorithms.Micros) {
+	for i := range r.Results {
+		if result := &r.Results[i]; result != except && !result.Zone.DryRun && result.Delay() > delay {
+			slowest, delay = result, result.Delay()
+		}
+	}
+	return slowest, delay
+}
+
+// NextWait is how long a second request like this admitted one would be kept out.
+func (r *Reservation) NextWait() (wait algorithms.Micros) {
+	var usedUp []store.Check
+	for i := range r.Results {
+		result := &r.Results[i]
+		staysSpent := !result.Zone.DryRun && result.Limit.Reserves == algorithms.ForGood
+		if staysSpent && result.Used+result.Cost > result.Limit.Capacity() {
+			usedUp = append(usedUp, result.Check)
+		}
+	}
+	if len(usedUp) == 0 {
+		return 0
+	}
+	for _, next := range r.limiter.store.Peek(usedUp) {
+		if next.Verdict == algorithms.Refused {
+			wait = max(wait, next.Wait)
+		}
+	}
+	return wait
+}
+
+func (r *Reservation) isUnsettled(result *store.Result) bool {
+	return !r.settled && result.Reserved && result.Limit.Reserves == algorithms.Pending
+}
+
+// Unsettled returns an enforced result that waits for Settle, or nil.
+func (r *Reservation) Unsettled() *store.Result {
+	for i := range r.Results {
+		if result := &r.Results[i]; r.isUnsettled(result) && !result.Zone.DryRun {
+			return result
+		}
+	}
+	return nil
+}
+
+// Settle keeps or refunds what is pending, and brings Results up to date. Only its
+// first call does anything.
+func (r *Reservation) Settle(keep func(*store.Result) bool) {
+	var pending []*store.Result
+	var settlements []store.Settlement
+	for i := range r.Results {
+		switch result := &r.Results[i]; {
+		case !r.isUnsettled(result):
+		case keep(result):
+			pending, settlements = append(pending, result), append(settlements, result.Receipt().Keep())
+		default:
+			pending, settlements = append(pending, result), append(settlements, result.Receipt().Refund())
+		}
+	}
+	if len(pending) == 0 {
+		return
+	}
+
+	l := r.limiter
+	l.renewer.remove(r.pending)
+	r.settled, r.pending = true, nil
+	passed := algorithms.Micros(l.clock.Now().Sub(r.At).Microseconds())
+	for n, after := range l.store.Settle(settlements) {
+		pending[n].Used, pending[n].Reset = after.Used, after.Reset+passed
+		l.onSettled(after.Key)
+	}
+}
+
+// FreeSlotsAfter frees the request's slots when ctx ends, unless End comes first.
+func (r *Reservation) FreeSlotsAfter(ctx context.Context) {
+	if r.slots != nil && r.stopFreeing == nil {
+		slots, renewer := r.slots, r.limiter.renewer
+		r.stopFreeing = context.AfterFunc(ctx, func() { renewer.remove(slots) })
+	}
+}
+
+// End frees the request's slots. What is still pending stays spent.
+func (r *Reservation) End() {
+	if r.limiter == nil {
+		return
+	}
+	r.Settle(func(*store.Result) bool { return true })
+	r.limiter.renewer.remove(r.pending) // set if the request was turned away while it waited
+	if r.stopFreeing == nil || r.stopFreeing() {
+		r.limiter.renewer.remove(r.slots)
+	}
+	r.limiter.end()
+}

@@ -1,0 +1,158 @@
+package limiter
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// A Client is who a request waits for.
+type Client interface {
+	// Subscriber is whose share of the wait queue the request takes.
+	Subscriber() netip.Addr
+	// Pause is called when the request begins to wait, and resume when it has done.
+	Pause() (resume func())
+	// BlocksOthers reports whether its waiting may keep pending reservations from being settled.
+	BlocksOthers() bool
+}
+
+// A Waiter is a limiter that can also make requests wait.
+type Waiter struct {
+	*Limiter
+	// Queue may be shared with other waiters.
+	Queue *WaitQueue
+	turns turns
+}
+
+// NewWaiter takes over a limiter that is not in use yet.
+func NewWaiter(l *Limiter, queue *WaitQueue) *Waiter {
+	l.onSettled = queue.lines.callFirst
+	return &Waiter{Limiter: l, Queue: queue, turns: turns{store: l.store, clock: l.clock, byBucket: map[bucketID]*bucket{}}}
+}
+
+// Admit is Reserve with its waits: for the pending reservations that keep the request
+// out, for its delay, and for its gates, if it has any. It returns when the request may
+// go on, or has been turned away. The caller must End the reservation.
+func (w *Waiter) Admit(ctx context.Context, client Client, checks, gates []store.Check) Reservation {
+	a := admission{Reservation: w.begin(checks), waiter: w, ctx: ctx, client: client, checks: checks}
+	a.setAwaitsPending(true)
+	if a.findsQueueFull() {
+		return a.Reservation
+	}
+	a.reserve()
+	if a.onlyBusy() != nil {
+		a.awaitPending()
+	}
+	if a.Admitted() {
+		a.startRenewing()
+		a.awaitDelay()
+	}
+	if len(gates) > 0 && a.Admitted() {
+		a.awaitGates(gates)
+	}
+	a.leaveQueue()
+	return a.Reservation
+}
+
+// An admission is one request's way through its waits. It enters the queue at most once.
+type admission struct {
+	Reservation
+	waiter *Waiter
+	ctx    context.Context
+	client Client
+	checks []store.Check
+
+	leave, resume func() // set while it is in the queue
+}
+
+func (a *admission) now() time.Time { return a.waiter.clock.Now() }
+
+func (a *admission) enterQueue(key store.Key) (entered bool) {
+	if a.leave != nil {
+		return true
+	}
+	a.leave = a.waiter.Queue.Enter(key, a.client.Subscriber())
+	if a.leave == nil {
+		return false
+	}
+	a.resume = a.client.Pause()
+	return true
+}
+
+func (a *admission) leaveQueue() {
+	if a.leave != nil {
+		a.leave()
+		a.resume()
+		a.Waited = a.now().Sub(a.At)
+	}
+}
+
+func mayDelay(check store.Check) bool { return !check.Zone.DryRun && check.Limit.MayDelay() }
+
+// findsQueueFull refuses, without reserving, a request that would have to wait and could not.
+func (a *admission) findsQueueFull() bool {
+	queue := a.waiter.Queue
+	if !queue.isCrowded() {
+		return false
+	}
+	couldNotWait := func(check store.Check) bool {
+		return mayDelay(check) && !queue.hasSpaceFor(check.Key, a.client.Subscriber())
+	}
+	if !slices.ContainsFunc(a.checks, couldNotWait) {
+		return false
+	}
+	a.ask(a.waiter.store.Peek, a.checks)
+	slowest, delay := a.slowest(nil)
+	if slowest == nil || !a.Admitted() || !couldNotWait(slowest.Check) {
+		return false
+	}
+	a.turnAway(slowest, delay)
+	return true
+}
+
+// turnAway refunds a request that cannot wait, and refuses it in blamed's name.
+func (a *admission) turnAway(blamed *store.Result, retryAfter algorithms.Micros) {
+	store.Cancel(a.waiter.store, a.Results)
+	blamed.Verdict, blamed.Wait = algorithms.Refused, retryAfter
+	a.CouldNotWait = true
+}
+
+// giveUp follows an interrupted wait. A client that has left is not refunded, or leaving
+// would be a way round the delay.
+func (a *admission) giveUp(blamed *store.Result, retryAfter algorithms.Micros) {
+	if !a.Abandoned {
+		a.turnAway(blamed, retryAfter)
+	}
+}
+
+type wakeUp int
+
+const (
+	called wakeUp = iota
+	timeUp
+	interrupted // the client has left, or the queue is closed
+)
+
+// await waits for a call, which may be nil, or for a deadline, which may be zero.
+func (a *admission) await(call <-chan struct{}, deadline time.Time) wakeUp {
+	var rings <-chan struct{}
+	if !deadline.IsZero() {
+		var stop func()
+		rings, stop = alarm(a.waiter.clock, deadline)
+		defer stop()
+	}
+	select {
+	case <-call:
+		return called
+	case <-rings:
+		return timeUp
+	case <-a.ctx.Done():
+		a.Abandoned = true
+	case <-a.waiter.Queue.closed:
+	}
+	return interrupted
+}

@@ -1,0 +1,82 @@
+package observe
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/caddysluice/caddy-sluice/internal/engine"
+)
+
+// An Exporter shows Prometheus the counters, and the gauges of one config.
+type Exporter struct {
+	counters *Counters
+	engine   *engine.Engine
+	backend  *engine.Backend
+
+	mu    sync.Mutex // a scrape may come while handlers still add their zones
+	zones map[string]bool
+}
+
+// NewExporter returns one that exports nothing until a zone is added.
+func NewExporter(counters *Counters, e *engine.Engine, backend *engine.Backend) *Exporter {
+	return &Exporter{counters: counters, engine: e, backend: backend, zones: map[string]bool{}}
+}
+
+// Add exports a zone. The first one registers the exporter, so that a config in which
+// all handlers disable their metrics has none.
+func (e *Exporter) Add(registry prometheus.Registerer, zone string) error {
+	e.mu.Lock()
+	isFirst := len(e.zones) == 0
+	e.zones[zone] = true
+	e.mu.Unlock()
+	if !isFirst {
+		return nil
+	}
+	return registry.Register(e)
+}
+
+func (e *Exporter) zoneNames() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Keys(e.zones))
+}
+
+var (
+	decisions = prometheus.NewDesc(prefix+"decisions_total", "Requests, by what each zone made of them.", []string{"zone", "outcome"}, nil)
+	keys      = prometheus.NewDesc(prefix+"keys", "Keys in this process's table.", []string{"zone"}, nil)
+	evictions = prometheus.NewDesc(prefix+"evictions_total", "Keys dropped from a full table before they expired.", []string{"zone"}, nil)
+	storeUp   = prometheus.NewDesc(prefix+"store_up", "1 unless Redis, or a shard of it, is out of use.", nil, nil)
+	waiting   = prometheus.NewDesc(prefix+"waiting", "Requests held now.", nil, nil)
+)
+
+// Describe implements prometheus.Collector.
+func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{decisions, keys, evictions, storeUp, waiting} {
+		out <- desc
+	}
+	e.counters.storeErrors.Describe(out)
+	e.counters.storeDuration.Describe(out)
+}
+
+// Collect implements prometheus.Collector.
+func (e *Exporter) Collect(out chan<- prometheus.Metric) {
+	for _, zone := range e.zoneNames() {
+		for outcome, total := range e.counters.Zone(zone).Totals() {
+			out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(total), zone, outcome)
+		}
+		kept, evicted := e.engine.Table.Size(zone)
+		out <- prometheus.MustNewConstMetric(keys, prometheus.GaugeValue, float64(kept), zone)
+		out <- prometheus.MustNewConstMetric(evictions, prometheus.CounterValue, float64(evicted), zone)
+	}
+	up := 0.0
+	if e.backend.Up() {
+		up = 1
+	}
+	out <- prometheus.MustNewConstMetric(storeUp, prometheus.GaugeValue, up)
+	out <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(e.engine.Queue.Len()))
+	e.counters.storeErrors.Collect(out)
+	e.counters.storeDuration.Collect(out)
+}

@@ -1,0 +1,104 @@
+package observe
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/decide"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
+	"github.com/caddysluice/caddy-sluice/internal/rejection"
+	"github.com/caddysluice/caddy-sluice/internal/request"
+)
+
+const linesPerSecond, linesAtOnce = 5, 20
+
+// A zoneLog has a rate of its own, so that a flood in one zone hides no other's lines.
+type zoneLog struct {
+	logger  *zap.Logger
+	zone    *policy.Zone
+	rate    *rate.Limiter
+	skipped atomic.Int64 // lines since the last that was written
+}
+
+func newZoneLog(logger *zap.Logger, zone *policy.Zone) *zoneLog {
+	return &zoneLog{logger: logger, zone: zone, rate: rate.NewLimiter(linesPerSecond, linesAtOnce)}
+}
+
+func (l *zoneLog) skips() bool {
+	if l.rate.Allow() {
+		return false
+	}
+	l.skipped.Add(1)
+	return true
+}
+
+func (l *zoneLog) invalid(r *request.Request, cause *rejection.Error) {
+	if l.skips() {
+		return
+	}
+	message := "request has no readable key"
+	if l.zone.DryRun {
+		message += " (dry run)"
+	}
+	l.write(message, r, zap.String("cause", cause.Message))
+}
+
+func (l *zoneLog) exceeded(o *decide.Outcome, answer decide.Answer) {
+	if l.skips() {
+		return
+	}
+	message, key := "rate limit exceeded", zap.Skip()
+	if l.zone.DryRun {
+		message = "rate limit would be exceeded (dry run)"
+	}
+	if answer.LoggedName != nil {
+		key = clientText("key", answer.LoggedName.String())
+	}
+	l.write(message, o.Demand.Request, zap.String("cause", causeOf(o, answer)), zap.Duration("wait", answer.Result.RetryAfter().Duration()), key)
+}
+
+func causeOf(o *decide.Outcome, answer decide.Answer) string {
+	switch result := answer.Result; {
+	case result.Verdict == algorithms.TooCostly:
+		return "cost"
+	case result.Ban > 0:
+		return "ban"
+	case o.CouldNotWait && !answer.Zone.DryRun:
+		return "cannot_wait"
+	case result.Verdict == algorithms.Busy:
+		return "attempts_in_flight"
+	}
+	return "quota"
+}
+
+func (l *zoneLog) write(message string, r *request.Request, details ...zap.Field) {
+	fields := []zap.Field{zap.String("zone", l.zone.Name), zap.String("client_ip", r.ClientIPText()), clientText("path", r.URL.Path)}
+	if l.zone.DryRun {
+		fields = append(fields, zap.Bool("dry_run", true))
+	}
+	if skipped := l.skipped.Swap(0); skipped > 0 {
+		fields = append(fields, zap.Int64("skipped", skipped))
+	}
+	l.logger.Info(message, append(fields, details...)...)
+}
+
+// clientText is cut short, since a client chooses its length.
+func clientText(field, text string) zap.Field {
+	return zap.String(field, fmt.Sprintf("%.*s", policy.MaxLogged, text))
+}
+
+// nameInAccessLog says which zone has stopped the request, or would have.
+func nameInAccessLog(r *request.Request, zone *policy.Zone) {
+	field := "rate_limit_zone"
+	if zone.DryRun {
+		field = "rate_limit_dry_run_zone"
+	}
+	if extra, ok := r.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
+		extra.Set(zap.String(field, zone.Name))
+	}
+}

@@ -1,0 +1,141 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+const defaultMaxWait = caddy.Duration(10 * time.Second)
+
+// A Budget is the part of a zone that must be the same wherever its name is used.
+type Budget struct {
+	store.Zone
+	// Limit is that of a client without a listed role.
+	Limit *algorithms.Limit
+	// Roles has the limits by config.RoleName. That of an unlimited role is nil.
+	Roles    map[string]*algorithms.Limit
+	statuses []config.Status
+}
+
+func compileBudget(name string, z *config.Zone) (*Budget, error) {
+	b := &Budget{
+		Zone:  store.Zone{Name: name, DryRun: z.DryRun, PerNode: z.Store != ""},
+		Limit: limitOf(z), statuses: slices.Sorted(slices.Values(z.CountStatus)),
+	}
+	if err := checkRefill(b.Limit); err != nil || z.Role == nil {
+		return b, err
+	}
+	b.Roles = map[string]*algorithms.Limit{}
+	for _, role := range slices.Sorted(maps.Keys(z.Role.Limits)) {
+		limit := limitOfRole(*b.Limit, z.Role.Limits[role])
+		if err := checkRefill(limit); err != nil {
+			return nil, config.Within("role", config.Within(role, err))
+		}
+		b.Roles[config.RoleName(role)] = limit
+	}
+	return b, nil
+}
+
+func micros(d caddy.Duration) algorithms.Micros { return algorithms.MicrosOf(time.Duration(d)) }
+
+func limitOf(z *config.Zone) *algorithms.Limit {
+	algorithm := z.NamedAlgorithm()
+	l := &algorithms.Limit{Algorithm: algorithm, Events: z.MaxEvents, Window: micros(z.Window), Ban: micros(z.Ban), Reserves: algorithm.Reserves}
+	if len(z.CountStatus) > 0 {
+		l.Reserves = algorithms.Pending
+	}
+	if algorithm.Takes("burst") {
+		l.Burst = cmp.Or(z.Burst, z.MaxEvents)
+	}
+	if algorithm.Takes("max_wait") {
+		l.MaxWait = micros(cmp.Or(z.MaxWait, defaultMaxWait))
+	}
+	for _, delay := range z.Delay {
+		l.Delays = append(l.Delays, micros(delay))
+	}
+	return l
+}
+
+func limitOfRole(l algorithms.Limit, role config.RoleLimit) *algorithms.Limit {
+	if role.Unlimited {
+		return nil
+	}
+	if l.Burst > 0 {
+		scaled := min(max(1, l.Burst*role.Events/l.Events), algorithms.MaxEvents)
+		l.Burst = cmp.Or(role.Burst, scaled)
+	}
+	l.Events = role.Events
+	return &l
+}
+
+func checkRefill(l *algorithms.Limit) error {
+	if l != nil && l.Period() > algorithms.MicrosOf(algorithms.MaxRefill) {
+		return config.Mistake("burst", "%d would take over 50 years to refill: lower it, or raise events", l.Burst)
+	}
+	return nil
+}
+
+// LimitFor returns the highest limit of some roles, or nil if one of them is unlimited.
+// Commas separate them, and so do spaces, unless the words together are a role's name.
+func (b *Budget) LimitFor(roles string) *algorithms.Limit {
+	var best *algorithms.Limit
+	unlimited := false
+	consider := func(role string) (listed bool) {
+		l, listed := b.Roles[config.RoleName(role)]
+		switch {
+		case !listed:
+		case l == nil:
+			unlimited = true
+		case best == nil || cmp.Or(cmp.Compare(l.Events, best.Events), cmp.Compare(l.Burst, best.Burst)) > 0:
+			best = l
+		}
+		return listed
+	}
+	for item := range strings.SplitSeq(roles, ",") {
+		// An array comes as ["a","b"] from JSON, and as [a b] from Go.
+		bare := strings.Trim(item, ` []"`)
+		if consider(item) || consider(bare) {
+			continue
+		}
+		for word := range strings.FieldsSeq(bare) {
+			consider(word)
+		}
+	}
+	if unlimited {
+		return nil
+	}
+	return cmp.Or(best, b.Limit)
+}
+
+// Fits reports whether any client could pay cost.
+func (b *Budget) Fits(cost int64) bool {
+	for _, l := range b.Roles {
+		if l == nil || l.Fits(cost) {
+			return true
+		}
+	}
+	return b.Limit.Fits(b.charge(cost))
+}
+
+// charge is what a request of some cost takes from the budget. It takes one slot, whatever it costs.
+func (b *Budget) charge(cost int64) int64 {
+	if b.Limit.Reserves == algorithms.Slot {
+		return min(cost, 1)
+	}
+	return cost
+}
+
+// Counts reports whether a pending reservation is kept after a response with this status.
+func (b *Budget) Counts(status int) bool {
+	return slices.ContainsFunc(b.statuses, func(s config.Status) bool { return caddyhttp.StatusCodeMatches(status, int(s)) })
+}

@@ -1,0 +1,164 @@
+package policy
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/key"
+	"github.com/caddysluice/caddy-sluice/internal/rejection"
+	"github.com/caddysluice/caddy-sluice/internal/request"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// MaxLogged is how many characters of a client's text a log line shows.
+const MaxLogged = 512
+
+// Earlier is the handlers that a request has passed already.
+type Earlier interface {
+	// Paid is what they have reserved on a key. A request pays each key once.
+	Paid(store.Key) int64
+}
+
+// A Demand is what one request owes the zones of one policy.
+type Demand struct {
+	Policy  *Policy
+	Request *request.Request
+	// Checks has one for each key in each zone, and Origins says where each comes from.
+	Checks  []store.Check
+	Origins []Origin
+	// Invalid lists the zones in which the request has no readable key.
+	Invalid []Invalid
+	// Err is set if a matcher failed, or the client's address is not proven. The rest is
+	// then incomplete.
+	Err error
+
+	earlier      Earlier
+	reader       key.Reader
+	awaitingBody []claim
+	// The handler's cost rules run once, however many zones use them.
+	pricedBy *Costs
+	price    int64
+
+	// The usual request has one check, and needs no allocation for it.
+	oneCheck  [1]store.Check
+	oneOrigin [1]Origin
+}
+
+// An Origin is the zone behind a check.
+type Origin struct {
+	Zone *Zone
+	// LoggedName is the client's. It is nil without log_key.
+	LoggedName *key.Name
+}
+
+// Invalid is why a request has no key in a zone.
+type Invalid struct {
+	Zone  *Zone
+	Cause *rejection.Error
+}
+
+// A claim is what a zone asks of each key that a request turns out to have.
+type claim struct {
+	zone  *Zone
+	limit *algorithms.Limit
+	cost  int64
+}
+
+// Identify works out what a request owes. It returns nil if that is nothing. It reads no
+// body: the zones that need one are set aside for ReadBody.
+func (p *Policy) Identify(r *request.Request, earlier Earlier) *Demand {
+	applies, err := p.appliesTo(r)
+	if !applies && err == nil {
+		return nil
+	}
+	d := newDemand(p, r, earlier)
+	d.Err = err
+	for i := 0; i < len(p.Zones) && d.Err == nil; i++ {
+		d.addZone(p.Zones[i])
+	}
+	if d.Err == nil && len(d.Checks)+len(d.Invalid)+len(d.awaitingBody) == 0 {
+		return nil
+	}
+	return d
+}
+
+func newDemand(p *Policy, r *request.Request, earlier Earlier) *Demand {
+	d := &Demand{Policy: p, Request: r, earlier: earlier, reader: key.Reader{Request: r}}
+	d.Checks, d.Origins = d.oneCheck[:0], d.oneOrigin[:0]
+	if len(p.Zones) > 1 {
+		likely := min(len(p.Zones), 8)
+		d.Checks, d.Origins = make([]store.Check, 0, likely), make([]Origin, 0, likely)
+	}
+	return d
+}
+
+// addZone never lets a dry run fail the request.
+func (d *Demand) addZone(zone *Zone) {
+	c, err := d.claimOf(zone)
+	switch {
+	case err != nil && !zone.DryRun:
+		d.Err = err
+	case c.limit != nil:
+		d.addChecks(c)
+	}
+}
+
+// claimOf returns a claim without a limit if the request owes the zone nothing.
+func (d *Demand) claimOf(zone *Zone) (claim, error) {
+	if matches, err := matches(d.Request, zone.match); !matches {
+		return claim{}, err
+	}
+	if zone.Costs != d.pricedBy {
+		price, err := zone.Costs.of(d.Request)
+		if err != nil {
+			return claim{}, err
+		}
+		d.pricedBy, d.price = zone.Costs, price
+	}
+	if d.price == 0 {
+		return claim{}, nil
+	}
+	if err := d.Request.ProveAddress(); err != nil {
+		return claim{}, err
+	}
+	c := claim{zone: zone, limit: zone.Limit, cost: zone.charge(d.price)}
+	if zone.RoleSource != nil {
+		c.limit = zone.LimitFor(d.Request.Placeholder(zone.RoleSource.Name))
+	}
+	return c, nil
+}
+
+// addChecks adds one for each key that the request has in the claim's zone, or notes
+// why it has none.
+func (d *Demand) addChecks(c claim) {
+	identity, err := d.reader.Identify(c.zone.Keys)
+	if err != nil {
+		if cause, isInvalid := errors.AsType[*rejection.Error](err); isInvalid {
+			d.Invalid = append(d.Invalid, Invalid{c.zone, cause})
+		} else {
+			d.awaitingBody = append(d.awaitingBody, c)
+		}
+		return
+	}
+	for n := range identity.Len() {
+		check := store.Check{Zone: &c.zone.Zone, Key: identity.Key(n), Limit: c.limit}
+		check.Cost = c.cost - d.earlier.Paid(check.Key)
+		if check.Cost <= 0 {
+			continue
+		}
+		origin := Origin{Zone: c.zone}
+		if d.Policy.Options.LogKey {
+			origin.LoggedName = identity.Name(n).Shortened(MaxLogged)
+		}
+		d.Checks, d.Origins = append(d.Checks, check), append(d.Origins, origin)
+	}
+}
+
+// Unreadable returns why the request has no key in some enforced zone, or nil.
+func (d *Demand) Unreadable() *rejection.Error {
+	if i := slices.IndexFunc(d.Invalid, func(in Invalid) bool { return !in.Zone.DryRun }); i >= 0 {
+		return d.Invalid[i].Cause
+	}
+	return nil
+}

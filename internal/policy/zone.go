@@ -1,0 +1,55 @@
+package policy
+
+import (
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/key"
+	"github.com/caddysluice/caddy-sluice/internal/request/reading"
+)
+
+// A Zone is one use of a budget: which requests pay into it, how much, and under which keys.
+type Zone struct {
+	*Budget
+	Options *config.Zone
+	Keys    *key.Scheme
+	// Costs are the zone's own, or else the handler's.
+	Costs *Costs
+	// RoleSource is nil if the zone has no roles.
+	RoleSource *key.Placeholder
+
+	match caddyhttp.MatcherSets
+}
+
+func compileZone(name string, options *config.Zone, handlerCosts *Costs) (z *Zone, err error) {
+	z = &Zone{Options: options, Costs: handlerCosts}
+	if options.Cost != nil {
+		z.Costs = compileCosts(options.Cost)
+	}
+	z.Budget, err = compileBudget(name, options)
+	if err != nil {
+		return nil, err
+	}
+	if options.Role != nil {
+		z.RoleSource, err = options.Role.Source()
+		if err != nil {
+			return nil, config.Within("role", err)
+		}
+	}
+	templates := append([]string{options.Key}, options.FallbackKeys...)
+	z.Keys, err = key.NewScheme(name, z.Limit, templates, key.Masks{IPv4: options.IPv4Prefix, IPv6: options.IPv6Prefix})
+	return z, config.Within("key", err)
+}
+
+func (z *Zone) provision(ctx caddy.Context) (err error) {
+	z.Keys.Prepare()
+	z.match, err = loadMatchers(ctx, reading.Widen(z.Options.MatchRaw))
+	if err != nil {
+		return config.Within("match", err)
+	}
+	if z.Options.Cost == nil {
+		return nil
+	}
+	return z.Costs.provision(ctx)
+}

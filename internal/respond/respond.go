@@ -1,0 +1,51 @@
+// Package respond turns an outcome into a response: it passes the request on or answers
+// in the backend's place, and writes the quota headers.
+package respond
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/decide"
+	"github.com/caddysluice/caddy-sluice/internal/rejection"
+)
+
+// A Responder answers for the handlers of one server.
+type Responder struct {
+	Server *caddyhttp.Server
+	// HasErrorRoutes is set if the server has any, also inside a subroute.
+	HasErrorRoutes bool
+	// DeferredHeaders are those that a header directive sets after our answer.
+	DeferredHeaders []string
+}
+
+// Respond returns what the handler should.
+func (rs *Responder) Respond(o *decide.Outcome, next caddyhttp.Handler) error {
+	w := newWriter(o)
+	switch {
+	case o.Rejection != nil:
+		return w.finish(rs.reject(w, o.Rejection))
+	case o.Refusal != nil:
+		return w.finish(rs.reject(w, rejectionFor(o.Refusal)))
+	case o.Abandoned:
+		return w.finish(caddyhttp.Error(decide.StatusHungUp, o.Trail.HangUpCause()))
+	}
+	o.Forward()
+	return w.finish(next.ServeHTTP(w, o.Demand.Request.Request))
+}
+
+func rejectionFor(refusal *decide.Refusal) *rejection.Error {
+	answer := &rejection.Error{Status: http.StatusTooManyRequests, Code: "rate_limited", RetryAfter: refusal.RetryAfter.Seconds()}
+	switch result := refusal.Result; {
+	case result.Err != nil:
+		answer.Status, answer.Code = http.StatusServiceUnavailable, "rate_limit_unavailable"
+		answer.Message = "the rate limit cannot be checked now"
+	case result.Verdict == algorithms.TooCostly:
+		answer.Code = "cost_exceeds_limit"
+		answer.Message = fmt.Sprintf("this request costs %d, more than the whole limit, so waiting will not help", result.Cost)
+	}
+	return answer
+}

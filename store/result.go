@@ -1,0 +1,94 @@
+package store
+
+import "github.com/caddysluice/caddy-sluice/algorithms"
+
+// A Result is the answer to one check. It carries that check, and so the limit that applied.
+type Result struct {
+	Check
+	algorithms.Result
+	// Err is set if no store could answer. The request's other checks are decided as
+	// if this one had been allowed.
+	Err error
+	// Outage is the shared store's error, if the node's own copy answered in its place.
+	Outage error
+	// Sequence orders the results of a shared store, which reach their callers in
+	// any order.
+	Sequence uint64
+
+	ticket algorithms.Ticket
+}
+
+// Blocks reports whether the verdict stops the request.
+func (r *Result) Blocks() bool {
+	return r.Err == nil && r.Verdict != algorithms.Allowed && !r.Zone.DryRun
+}
+
+// Failed reports whether the request lacks an answer that it needs.
+func (r *Result) Failed() bool { return r.Err != nil && !r.Zone.DryRun }
+
+// Delay is how long an allowed request has to wait before it goes on, or would if
+// the zone were no dry run.
+func (r *Result) Delay() algorithms.Micros {
+	if r.Err != nil || r.Verdict != algorithms.Allowed {
+		return 0
+	}
+	used := r.Used
+	if !r.Reserved {
+		used += r.Cost
+	}
+	const finestTimer = algorithms.Second / 1000
+	if delay := max(r.Wait, r.Limit.Delay(used)); delay >= finestTimer {
+		return delay
+	}
+	return 0
+}
+
+// Results are those of one call.
+type Results []Result
+
+// ResultsFor returns a result for each item, with nothing in it but the item's check.
+func ResultsFor[T Item](items []T) Results {
+	results := make(Results, len(items))
+	for i := range items {
+		results[i].Check = items[i].check()
+	}
+	return results
+}
+
+// Blocked reports whether any verdict stops the request.
+func (rs Results) Blocked() bool {
+	for i := range rs {
+		if rs[i].Blocks() {
+			return true
+		}
+	}
+	return false
+}
+
+// Stopped reports whether the request is blocked, or lacks an answer.
+func (rs Results) Stopped() bool {
+	for i := range rs {
+		if rs[i].Blocks() || rs[i].Failed() {
+			return true
+		}
+	}
+	return false
+}
+
+// Fill calls a verb with the items that pick chooses, if there are any, and puts
+// its answers in their places in results.
+func Fill[T Item](results Results, verb func([]T) Results, items []T, pick func(i int) bool) {
+	var picked []T
+	var indexes []int
+	for i := range items {
+		if pick(i) {
+			picked, indexes = append(picked, items[i]), append(indexes, i)
+		}
+	}
+	if len(picked) == 0 {
+		return
+	}
+	for n, answer := range verb(picked) {
+		results[indexes[n]] = answer
+	}
+}
