@@ -1,0 +1,33 @@
+package audit
+
+import (
+	"testing"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+)
+
+// If this fails after an upgrade of Caddy, the private field has moved.
+func TestCaddyKeepsTrustedProxiesWhereWeLook(t *testing.T) {
+	ctx, err := caddy.ProvisionContext(&caddy.Config{
+		Admin: &caddy.AdminConfig{Disabled: true},
+		AppsRaw: caddy.ModuleMap{"http": []byte(`{"servers": {
+			"direct": {"listen": ["127.0.0.1:1"], "automatic_https": {"disable": true}},
+			"proxied": {"listen": ["127.0.0.1:2"], "automatic_https": {"disable": true},
+				"trusted_proxies": {"source": "static", "ranges": ["203.0.113.5"]}}}}`)},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	app, err := ctx.App("http")
+	if err != nil {
+		t.Fatal(err)
+	}
+	servers := app.(*caddyhttp.App).Servers
+	if hasTrustedProxies(servers["direct"]) || !hasTrustedProxies(servers["proxied"]) {
+		t.Error("hasTrustedProxies cannot tell the two servers apart")
+	}
+	if servers["proxied"].TrustedProxiesRaw != nil {
+		t.Error("Caddy now keeps TrustedProxiesRaw: read that instead")
+	}
+}
