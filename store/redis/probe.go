@@ -61,19 +61,25 @@ func (l *lane) probe() {
 // probeChecks has keys of its own for every algorithm, so that nodes which probe
 // at once do not meet.
 func (l *lane) probeChecks() (checks []store.Check) {
-	rounds := probeRounds
+	rounds, ownsAny := probeRounds, true
 	if l.target.sharded.Load() {
 		rounds = 1
 	}
 	for _, algorithm := range slices.Repeat(algorithms.All, rounds) {
 		limit := &algorithms.Limit{Algorithm: algorithm, Events: 1, Window: 10 * algorithms.Second, Burst: 1, Reserves: algorithm.Reserves}
 		check := store.Check{Zone: new(store.Zone), Limit: limit, Cost: 1, Request: 1}
-		for tries := 0; tries == 0 || tries < 4*slotCount && !l.owns(check.Key); tries++ {
-			_, _ = rand.Read(check.Key[:]) // it never fails
+		check.Key = randomKey()
+		for tries := 0; ownsAny && !l.owns(check.Key); tries++ {
+			check.Key, ownsAny = randomKey(), tries < 4*slotCount // a server that a redirection named may own none
 		}
 		checks = append(checks, check)
 	}
 	return checks
+}
+
+func randomKey() (key store.Key) {
+	_, _ = rand.Read(key[:]) // it never fails
+	return key
 }
 
 // tryRequests does what real ones do: a server that is read-only or out of memory
