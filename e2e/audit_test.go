@@ -50,6 +50,7 @@ func TestAuditPassesTheExamples(t *testing.T) {
 }
 
 func TestAuditFixGivesEachUserABucket(t *testing.T) {
+	t.Parallel()
 	// Both users have the password "demo".
 	const hash = "$2a$08$CKZQvPgmnb83mp8lpiDcCO9Mrbr4UQU0ryjwdrTjHmhylm/bxKzjq"
 	with := func(directive string) string {

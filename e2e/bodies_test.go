@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net"
@@ -23,10 +24,11 @@ func startReadme(t *testing.T, store string, env ...string) *site {
 }
 
 func TestUnfinishedBodiesCannotFillMemory(t *testing.T) {
+	t.Parallel()
 	s := startReadme(t, "", caddytest.MemoryCap(512<<20))
 	almostAll := strings.Repeat(" ", 1<<20-10)
 	var flood []wire
-	for i := range 1500 {
+	for i := range 750 {
 		w := s.open("/login", jsonType, fmt.Sprint("Content-Length: ", 1<<20), from(fmt.Sprint("198.51.100.", i%50)))
 		_ = w.Conn.(*net.TCPConn).SetWriteBuffer(32 << 10)
 		flood = append(flood, w)
@@ -34,18 +36,32 @@ func TestUnfinishedBodiesCannotFillMemory(t *testing.T) {
 	}
 	s.send(postJSON("/login", `{"email":"ann@example.com"}`, from("192.0.2.1"))).is(200)
 
-	statuses := map[int]int{}
+	// The last to find room keep it for as long as a stalled body may, which the buffer's own tests cover.
+	const fitInThePool = 64
+	answers := make(chan int, len(flood))
 	for _, w := range flood {
-		statuses[w.reply().status]++
-		_ = w.Close()
+		go func() {
+			if response, err := http.ReadResponse(bufio.NewReader(w), nil); err == nil {
+				answers <- response.StatusCode
+			}
+		}()
 	}
-	if statuses[408] == 0 || statuses[408]+statuses[429] != len(flood) {
+	await.Until(t, time.Minute, "the flood to be answered", func() bool { return len(answers) >= len(flood)-fitInThePool })
+	statuses := map[int]int{}
+	for range len(flood) - fitInThePool {
+		statuses[<-answers]++
+	}
+	if statuses[408] == 0 || statuses[408]+statuses[429] != len(flood)-fitInThePool {
 		t.Errorf("the unfinished bodies got %v", statuses)
+	}
+	for _, w := range flood {
+		_ = w.Close()
 	}
 	s.send(postJSON("/login", almostAll, from("192.0.2.1"))).is(200)
 }
 
 func TestParallelLargeBodiesOfOneClientAllPass(t *testing.T) {
+	t.Parallel()
 	s, body := startReadme(t, ""), strings.Repeat("x", 1<<20)
 	if statuses := atOnce(30, func(i int) reply {
 		return s.send(call{fmt.Sprint("POST /login?email=", i), []string{"Content-Type: image/png"}, body})
@@ -55,6 +71,7 @@ func TestParallelLargeBodiesOfOneClientAllPass(t *testing.T) {
 }
 
 func TestZonesThatNeedNoBodyComeFirst(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		oneBlock := config(store, `rate_limit {
 			zone account {
@@ -80,6 +97,7 @@ func TestZonesThatNeedNoBodyComeFirst(t *testing.T) {
 }
 
 func TestLargeJSONIsScannedWithoutBuildingIt(t *testing.T) {
+	t.Parallel()
 	s := startReadme(t, "")
 	allocations := func() (n float64) {
 		_, rest, _ := strings.Cut(s.Metrics(), "\ngo_memstats_mallocs_total ")
@@ -97,6 +115,7 @@ func TestLargeJSONIsScannedWithoutBuildingIt(t *testing.T) {
 }
 
 func TestDryRunHoldsNoUpload(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		started := make(chan struct{})
 		app := startBackend(t, func(w http.ResponseWriter, r *http.Request) {
@@ -121,6 +140,7 @@ func TestDryRunHoldsNoUpload(t *testing.T) {
 }
 
 func TestAmbiguousKeyIsChargedOrRefused(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", oncePerHour("body", "{body.email}")+oncePerHour("query", "{query.api_key}")+
 		oncePerHour("cookie", "{cookie.sess_id}")+oncePerHour("basic", "{header.Authorization}")))
 	part := func(name string) call {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/await"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
@@ -68,6 +69,7 @@ func (s *site) awaitSlots(used int, within time.Duration) {
 }
 
 func TestSlotsComeBack(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		s := start(t, config(store, socketRoutes), startBackend(t, echoSockets))
 		s.send(get("/ok")).is(200).has("RateLimit-Limit: 2", "RateLimit-Remaining: 1", "RateLimit-Policy:")
@@ -95,10 +97,10 @@ func TestSlotsComeBack(t *testing.T) {
 }
 
 func TestSlotsAcrossNodesOutagesAndDeaths(t *testing.T) {
-	t.Parallel() // it mostly waits for a lease to lapse
+	t.Parallel()
 	redis, app := redistest.Start(t), startBackend(t, echoSockets)
 	caddyfile := config(patientStore(redis.URL()), socketRoutes)
-	doomed, survivor := start(t, caddyfile, app), start(t, caddyfile, app)
+	doomed, survivor := start(t, caddyfile, app, stillClock), start(t, caddyfile, app, stillClock)
 
 	if doomed.dial("") == nil || survivor.dial("") == nil || survivor.dial("") != nil {
 		t.Fatal("want two sockets of three")
@@ -109,13 +111,18 @@ func TestSlotsAcrossNodesOutagesAndDeaths(t *testing.T) {
 	}
 	redis.Start()
 	await.Until(t, 15*time.Second, "all three slots in the empty Redis", func() bool {
+		doomed.advance(time.Second)
+		survivor.advance(time.Second)
 		state := doomed.inspect("sockets")
 		return state.Store == "redis" && state.Used == 3
 	})
 
 	doomed.Kill()
-	survivor.awaitSlots(2, 30*time.Second)
+	for range 2 * algorithms.SlotTime.Seconds() {
+		survivor.advance(time.Second)
+	}
+	survivor.awaitSlots(2, 10*time.Second)
 	if survivor.dial("") != nil {
-		t.Error("a socket that outlived its first lease lost its slot")
+		t.Error("a socket that stayed open lost its slot")
 	}
 }

@@ -25,6 +25,7 @@ func pages() []string {
 }
 
 func TestEveryCaddyfileInTheDocsLoadsWithoutAWarning(t *testing.T) {
+	t.Parallel()
 	certificates := redistest.StartTLS(t)
 	env := []string{
 		"REDIS_URL=redis://127.0.0.1:1", "REDIS_PASSWORD=secret", "APP=127.0.0.1:1",
@@ -50,6 +51,7 @@ func TestEveryCaddyfileInTheDocsLoadsWithoutAWarning(t *testing.T) {
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
+	t.Parallel()
 	for _, page := range pages() {
 		for _, link := range relativeLink.FindAllStringSubmatch(readFile(t, page), -1) {
 			target, anchor := page, link[2]
@@ -78,6 +80,7 @@ func startRecipe(t *testing.T, heading, global string, backend http.HandlerFunc)
 }
 
 func TestLoginRecipe(t *testing.T) {
+	t.Parallel()
 	s := startRecipe(t, "A login form", "{\nservers {\ntrusted_proxies static 127.0.0.1\n}\n}\n", func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("password") != "right" {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -113,6 +116,7 @@ func TestLoginRecipe(t *testing.T) {
 }
 
 func TestBasicAuthRecipe(t *testing.T) {
+	t.Parallel()
 	s := startRecipe(t, "basic_auth", "", echo)
 	s.admits(get("/", login("ann", "right")), 101, 100)
 	for range 10 {
@@ -123,6 +127,7 @@ func TestBasicAuthRecipe(t *testing.T) {
 }
 
 func TestRolesRecipe(t *testing.T) {
+	t.Parallel()
 	s := startRecipe(t, "Roles from forward_auth", "", authService)
 	s.send(get("/api/", "Session: X-User=ann", "X-Role: internal")).has("RateLimit-Limit: 60")
 	s.send(get("/api/", "Session: X-User=ann X-Role=pro")).has("RateLimit-Limit: 600", "RateLimit-Remaining: 598")
@@ -130,6 +135,7 @@ func TestRolesRecipe(t *testing.T) {
 }
 
 func TestProxyRecipes(t *testing.T) {
+	t.Parallel()
 	for heading, headers := range map[string]func(forged, client string) []string{
 		"Behind a load balancer": func(forged, client string) []string {
 			return []string{from(forged + ", " + client), "CF-Connecting-IP: " + forged}

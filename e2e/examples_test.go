@@ -3,14 +3,11 @@ package e2e_test
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/caddysluice/caddy-sluice/internal/testkit/await"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
 
@@ -33,6 +30,7 @@ func authService(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestCaddyfileExample(t *testing.T) {
+	t.Parallel()
 	s := start(t, readFile(t, "../Caddyfile.example"))
 	s.admits(get("/hello"), 4, 3)
 	s.send(get("POST /api/exports")).is(200).has("RateLimit-Remaining: 10")
@@ -43,6 +41,7 @@ func TestCaddyfileExample(t *testing.T) {
 }
 
 func TestBillingExample(t *testing.T) {
+	t.Parallel()
 	redis := redistest.Start(t)
 	env := []string{"REDIS_URL=" + redis.URL(), startBackend(t, authService)}
 	// The buckets keep their sizes, and refill too slowly for a test to see.
@@ -79,6 +78,7 @@ func TestBillingExample(t *testing.T) {
 }
 
 func TestBillingExampleLosesRedisInMidTraffic(t *testing.T) {
+	t.Parallel()
 	redis := redistest.Start(t)
 	s := start(t, strings.ReplaceAll(example(t, "billing.Caddyfile"), "window 1s", "window 24h"), "REDIS_URL="+redis.URL(), startBackend(t, authService))
 	var sent atomic.Int64
@@ -98,15 +98,11 @@ func TestBillingExampleLosesRedisInMidTraffic(t *testing.T) {
 }
 
 func TestLibraryExample(t *testing.T) {
-	t.Parallel() // it mostly waits for the login delays
-	// Its fixed windows end on the quarter hour.
-	await.Until(t, 2*time.Minute, "a fresh window", func() bool { return time.Now().Unix()%900 < 810 })
+	t.Parallel()
 	for name, url := range map[string]string{"memory": "memory", "redis": redistest.Start(t).URL()} {
 		t.Run(name, func(t *testing.T) {
-			s := start(t, example(t, "library.Caddyfile"), "REDIS_URL="+url, startBackend(t, authService))
-			var delays sync.WaitGroup
-			delays.Go(func() { testLoginDelays(t, s) })
-			defer delays.Wait()
+			s := start(t, example(t, "library.Caddyfile"), "REDIS_URL="+url, startBackend(t, authService), stillClock)
+			testLoginDelays(s)
 			testLibraryAccounts(s)
 			testLibraryAPI(s)
 		})
@@ -117,32 +113,23 @@ func viaCloudflare(ip string) []string {
 	return []string{from(ip + ", 172.64.0.1"), "CF-Connecting-IP: " + ip}
 }
 
-func testLoginDelays(t *testing.T, s *site) {
-	var mu sync.Mutex
-	var waits []time.Duration
-	began := time.Now()
-	statuses := atOnce(10, func(i int) reply {
-		answer := s.send(postJSON("/auth/login", `{"email":"Ann@example.com"}`, viaCloudflare(fmt.Sprint("198.51.100.", i))...))
-		mu.Lock()
-		defer mu.Unlock()
-		if answer.has("RateLimit-Limit: 20").status == 200 {
-			waits = append(waits, time.Since(began))
-		}
-		return answer
-	})
-	if statuses[200] != 9 || statuses[429] != 1 {
-		t.Errorf("ten logins: %v", statuses)
-		return
+func testLoginDelays(s *site) {
+	attempt := func(i int) call {
+		return postJSON("/auth/login", `{"email":"Ann@example.com"}`, viaCloudflare(fmt.Sprint("198.51.100.", i))...)
 	}
-	slices.Sort(waits)
-	for i, least := range []float64{1, 2, 4, 8} {
-		if waits[5+i].Seconds() < least {
-			t.Errorf("login %d waited %v", 6+i, waits[5+i])
-		}
+	for i := range 5 {
+		s.send(attempt(i)).is(200).has("RateLimit-Limit: 20")
 	}
-	if delayed := s.metric(decisions("login_email", "delayed")); delayed != 4 {
-		t.Errorf("%v logins were delayed, want 4", delayed)
+	for i, delay := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second} {
+		delayed := s.sendLater(attempt(5+i), 1)
+		s.awaitMetric("waiting", 1)
+		s.advance(delay - time.Millisecond)
+		s.awaitMetric("waiting", 1)
+		s.advance(time.Millisecond)
+		delayed.next().is(200).has("RateLimit-Limit: 20")
 	}
+	s.send(attempt(9)).is(429)
+	s.awaitMetric(decisions("login_email", "delayed"), 4)
 }
 
 func testLibraryAccounts(s *site) {
@@ -154,13 +141,10 @@ func testLibraryAccounts(s *site) {
 	s.admits(postJSON("/auth/forgot-password", `{"email":"bob@example.com"}`), 3, 3)
 	s.admits(postForm("/auth/forgot-password", "email=BOB@example.com", viaCloudflare("192.0.2.3")...), 1, 0)
 
-	refresh, began, passed := postJSON("/auth/refresh", `{"refreshToken":"abc"}`), time.Now(), 0
-	for s.send(refresh).has("RateLimit-Policy: 30;w=60").status == 200 {
-		passed++
-	}
-	if refilled := int(time.Since(began) / (2 * time.Second)); passed < 30 || passed > 30+refilled {
-		s.t.Errorf("%d refreshes passed, want 30", passed)
-	}
+	refresh := postJSON("/auth/refresh", `{"refreshToken":"abc"}`)
+	s.admits(refresh, 31, 30)
+	s.advance(2 * time.Second)
+	s.send(refresh).is(200).has("RateLimit-Policy: 30;w=60", "RateLimit-Remaining: 0")
 }
 
 func testLibraryAPI(s *site) {
@@ -168,14 +152,9 @@ func testLibraryAPI(s *site) {
 		return get(path, "Session: X-User="+user+" X-Role="+role, "X-Role: admin")
 	}
 	for role, limit := range map[string]int{"": 60, "visitor": 60, "student": 100, "faculty": 150, "librarian": 200, "admin": 300} {
-		began, passed := time.Now(), 0
-		for s.send(as("/api/books", "a-"+role, role)).has(fmt.Sprint("RateLimit-Limit: ", limit)).status == 200 {
-			passed++
-		}
-		// Across the end of a minute, the sliding counter starts to forget.
-		if faded := int(time.Since(began).Minutes() * float64(limit)); passed < limit || passed > limit+faded {
-			s.t.Errorf("%d requests passed for the role %q, want %d", passed, role, limit)
-		}
+		books := as("/api/books", "a-"+role, role)
+		s.admits(books, limit, limit)
+		s.send(books).is(429).has(fmt.Sprint("RateLimit-Limit: ", limit))
 	}
 	for path, limit := range map[string]int{"/api/search": 100, "/api/search/advanced": 40, "POST /api/upload": 10, "POST /api/bulk/import": 5} {
 		s.admits(as(path, fmt.Sprint("b-", limit), "admin"), limit+1, limit)

@@ -23,6 +23,7 @@ func faultClientOn(s *site, shard *redistest.Server, network int) call {
 }
 
 func TestFaultOfOneShardLeavesTheOthersOnRedis(t *testing.T) {
+	t.Parallel()
 	for name, fail := range map[string]func(*redistest.Server){"dead": (*redistest.Server).Kill, "frozen": (*redistest.Server).Freeze} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -55,6 +56,7 @@ func TestFaultOfOneShardLeavesTheOthersOnRedis(t *testing.T) {
 }
 
 func TestLayeredZonesOnCluster(t *testing.T) {
+	t.Parallel()
 	const routes = `rate_limit {
 		zone client {
 			key {client_ip}

@@ -119,7 +119,7 @@ func faultStartCrowd(s *site) *faultCrowd {
 	s.t.Cleanup(c.stop)
 	for range faultWorkers {
 		workers.Go(func() {
-			for client, pace := 0, time.Tick(5*time.Millisecond); ; client++ {
+			for client, pace := 0, time.Tick(10*time.Millisecond); ; client++ {
 				select {
 				case <-pace:
 					c.send(faultCrowdCall(client % faultClients))

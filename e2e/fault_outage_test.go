@@ -62,6 +62,7 @@ func faultKeys(t *testing.T, server *redistest.Server) []string {
 }
 
 func TestFaultStopsNoStartReloadOrValidate(t *testing.T) {
+	t.Parallel()
 	server := redistest.New(t)
 	caddyfile := config(faultStore("redis://:hunter2@"+server.Addr), faultSite)
 	s := start(t, caddyfile)
@@ -81,6 +82,7 @@ func TestFaultStopsNoStartReloadOrValidate(t *testing.T) {
 }
 
 func TestFaultOfTheConfigIsPlainAtStart(t *testing.T) {
+	t.Parallel()
 	server, group := redistest.Start(t, "--requirepass", "right"), redistest.StartSentinel(t, "right", "right")
 	server.Do("ACL", "SETUSER", "narrow", "on", ">hunter2", "~*", "+@all", "-zcount")
 	private, sentinel := redistest.StartTLS(t), group.Sentinels[0].URL()
@@ -111,6 +113,7 @@ func TestFaultOfTheConfigIsPlainAtStart(t *testing.T) {
 }
 
 func TestFaultMakesOnlyAFewRequestsWait(t *testing.T) {
+	t.Parallel()
 	server := redistest.Start(t)
 	s := faultStart(t, faultHastyStore(server.URL()), faultSite)
 	server.Freeze()
@@ -131,6 +134,7 @@ func TestFaultMakesOnlyAFewRequestsWait(t *testing.T) {
 }
 
 func TestFaultWithDeny(t *testing.T) {
+	t.Parallel()
 	link := faultStartLink(t)
 	zone := func(name, option string) string {
 		return fmt.Sprintf("zone %s {\nkey {client_ip}\nevents 3\nwindow 1h\n%s\n}\n", name, option)
@@ -168,6 +172,7 @@ func TestFaultWithDeny(t *testing.T) {
 }
 
 func TestFaultIsChargedBackForEveryAlgorithm(t *testing.T) {
+	t.Parallel()
 	// The windows are so long that nothing refills or rolls over meanwhile.
 	algorithms := []string{"sliding_log", "sliding_counter", "fixed_window", "token_bucket"}
 	var routes string
@@ -205,6 +210,7 @@ func TestFaultIsChargedBackForEveryAlgorithm(t *testing.T) {
 }
 
 func TestFaultKeepsAndHandsOnBans(t *testing.T) {
+	t.Parallel()
 	const routes = "rate_limit {\nzone login {\nkey {client_ip}\nevents 1\nwindow 1m\nban 1h\n}\n}"
 	link := faultStartLink(t)
 	cutOff, other := faultStart(t, faultStore(link.url), routes), faultStart(t, faultStore(link.server.URL()), routes)
@@ -231,6 +237,7 @@ func TestFaultKeepsAndHandsOnBans(t *testing.T) {
 }
 
 func TestFaultOfOneKeyIsNoOutage(t *testing.T) {
+	t.Parallel()
 	server := redistest.Start(t)
 	// The head of a sliding log whose newest entry is in 2090, with one page before it.
 	const in2090 = "\x43\x2a\xe8\x5a\x51\x1c\x80\x00"
@@ -267,6 +274,7 @@ func TestFaultOfOneKeyIsNoOutage(t *testing.T) {
 }
 
 func TestFaultOfClientsThatHangUpIsNoOutage(t *testing.T) {
+	t.Parallel()
 	link := faultStartLink(t)
 	s := faultStart(t, faultStore(link.url), faultSite)
 	link.SetDelay(100 * time.Millisecond)

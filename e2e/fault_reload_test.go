@@ -26,6 +26,7 @@ func faultAwaitConnections(t *testing.T, link *faultLink, want int) {
 }
 
 func TestFaultOfFlappingWithReloads(t *testing.T) {
+	t.Parallel()
 	const flaps = 4
 	link := faultStartLink(t)
 	caddyfile := config(faultStore(link.url), faultSite)
@@ -49,6 +50,7 @@ func TestFaultOfFlappingWithReloads(t *testing.T) {
 }
 
 func TestReloadsUnderTrafficLeakAndForgetNothing(t *testing.T) {
+	t.Parallel()
 	link := faultStartLink(t)
 	s := faultStart(t, faultStore(link.url), faultSite)
 	s.admits(faultAnn, 7, 7)
@@ -71,6 +73,7 @@ func TestReloadsUnderTrafficLeakAndForgetNothing(t *testing.T) {
 }
 
 func TestReloadToAnotherStoreClosesTheOldOne(t *testing.T) {
+	t.Parallel()
 	first, second := faultStartLink(t), faultStartLink(t)
 	s := start(t, config("store memory", faultSite))
 	goroutines, crowd := s.Goroutines(), faultStartCrowd(s)
@@ -91,6 +94,7 @@ func TestReloadToAnotherStoreClosesTheOldOne(t *testing.T) {
 }
 
 func TestReloadToAnotherStoreLetsARequestFinishOnTheOldOne(t *testing.T) {
+	t.Parallel()
 	const routes = "rate_limit {\nzone login {\nkey {body.email}\nevents 5\nwindow 1h\n}\n}"
 	server := redistest.Start(t)
 	s := faultStart(t, faultStore(server.URL(), "on_failure deny"), routes)
@@ -109,6 +113,7 @@ func TestReloadToAnotherStoreLetsARequestFinishOnTheOldOne(t *testing.T) {
 }
 
 func TestReloadThatEndsAnOutageGivesNoSecondQuota(t *testing.T) {
+	t.Parallel()
 	server := redistest.Start(t, "--requirepass", "right")
 	caddyfile := config(faultStore(server.URL(), "password wrong"), faultSite)
 	s := start(t, caddyfile)

@@ -38,6 +38,7 @@ const faultCutOff = 2 * faultWorkers
 // Ann spends her quota before, in and after the fault, and Bob runs out in it.
 // Each must get 10, while a crowd is served and charged once.
 func TestFault(t *testing.T) {
+	t.Parallel()
 	for name, prepare := range faultCases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -3,12 +3,14 @@ package e2e_test
 import (
 	"bufio"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,16 +18,21 @@ import (
 	"testing"
 	"time"
 
-	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
 
-	_ "github.com/caddysluice/caddy-sluice"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/await"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/caddytest"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
 
-func TestMain(m *testing.M) { caddytest.Main(m, caddycmd.Main) }
+// Tests mostly wait for their processes, so more of them run at once than there are
+// cores. A -parallel flag is parsed later, and wins.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", strconv.Itoa(min(3*runtime.GOMAXPROCS(0), 16))); err != nil {
+		panic(err)
+	}
+	caddytest.Main(m, caddyMain)
+}
 
 func readFile(t *testing.T, path string) string {
 	t.Helper()
@@ -226,6 +233,39 @@ func atOnce(n int, send func(i int) reply) map[int]int {
 	}
 	all.Wait()
 	return counts
+}
+
+// sendLater sends c that many times at once, and does not wait for the replies.
+func (s *site) sendLater(c call, n int) replies {
+	pending := replies{make(chan reply, n), s.t}
+	for range n {
+		go func() { pending.arrived <- s.send(c) }()
+	}
+	return pending
+}
+
+type replies struct {
+	arrived chan reply
+	t       *testing.T
+}
+
+func (rs replies) next() reply {
+	rs.t.Helper()
+	select {
+	case r := <-rs.arrived:
+		return r
+	case <-time.After(30 * time.Second):
+		rs.t.Fatal("a request still waits")
+		return reply{}
+	}
+}
+
+// are wants that status of the next n to arrive.
+func (rs replies) are(n, status int) {
+	rs.t.Helper()
+	for range n {
+		rs.next().is(status)
+	}
 }
 
 // metric returns the value of a series, given without caddy_rate_limit_, or -1.

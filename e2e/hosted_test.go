@@ -17,6 +17,7 @@ func busPort(t *testing.T) string { return strings.TrimPrefix(freeport.Addr(t), 
 func unchanged(word string) string { return word }
 
 func TestShardedServerIsExactWithoutBeingNamedOne(t *testing.T) {
+	t.Parallel()
 	for name, address := range map[string]func(t *testing.T) string{
 		"one shard of a Cluster": func(t *testing.T) string { return redistest.StartCluster(t, false).Primaries[0].Addr },
 		"the same by another name": func(t *testing.T) string {
@@ -72,6 +73,7 @@ func TestShardedServerIsExactWithoutBeingNamedOne(t *testing.T) {
 }
 
 func TestClusterWithUnownedSlotsIsNotUp(t *testing.T) {
+	t.Parallel()
 	server := redistest.Start(t, "--cluster-enabled", "yes", "--cluster-port", busPort(t), "--cluster-require-full-coverage", "no")
 	server.Do("CLUSTER", "ADDSLOTSRANGE", "0", "9000")
 	s := start(t, config(faultStore(server.URL(), "cluster"), faultSite))
@@ -82,6 +84,7 @@ func TestClusterWithUnownedSlotsIsNotUp(t *testing.T) {
 }
 
 func TestRefusedRequestKeepsNobodyOutOnACluster(t *testing.T) {
+	t.Parallel()
 	cluster := redistest.StartCluster(t, false)
 	s := faultStart(t, faultStore(cluster.Primaries[0].URL(), "cluster"), `rate_limit {
 		zone client {
@@ -102,6 +105,7 @@ func TestRefusedRequestKeepsNobodyOutOnACluster(t *testing.T) {
 }
 
 func TestIdleTLSConnectionThatWasClosedFailsNoRequest(t *testing.T) {
+	t.Parallel()
 	server := redistest.StartTLS(t)
 	s := faultStart(t, faultStore(server.URL(), "tls_ca "+server.CAFile, "tls_client_auth "+server.CertFile+" "+server.KeyFile, "on_failure deny"), faultSite)
 	for used := 1; used <= 3; used++ {
@@ -111,6 +115,7 @@ func TestIdleTLSConnectionThatWasClosedFailsNoRequest(t *testing.T) {
 }
 
 func TestRedirectionToAnIPv6AddressIsFollowed(t *testing.T) {
+	t.Parallel()
 	cluster := redistest.StartCluster(t, false)
 	owner := cluster.Owner(faultAnnKey)
 	to := cluster.Primaries[(cluster.Shard(faultAnnKey)+1)%len(cluster.Primaries)]
@@ -126,6 +131,7 @@ func TestRedirectionToAnIPv6AddressIsFollowed(t *testing.T) {
 }
 
 func TestUnfitServerIsNamedWithItsFix(t *testing.T) {
+	t.Parallel()
 	// Redis 6 takes the first line of our script for Lua, as Redis 7 does if it is indented.
 	likeRedis6 := func(word string) string { return strings.Replace(word, "#!lua", " #!lua", 1) }
 	for says, url := range map[string]string{
@@ -141,6 +147,7 @@ func TestUnfitServerIsNamedWithItsFix(t *testing.T) {
 }
 
 func TestStatusSeesAPolicyThatWasChanged(t *testing.T) {
+	t.Parallel()
 	server := redistest.Start(t)
 	s := faultStart(t, faultStore(server.URL()), faultSite)
 	server.Do("CONFIG", "SET", "maxmemory-policy", "volatile-ttl")
@@ -148,6 +155,7 @@ func TestStatusSeesAPolicyThatWasChanged(t *testing.T) {
 }
 
 func TestPasswordFilesAreReadAtEachDial(t *testing.T) {
+	t.Parallel()
 	group := redistest.StartSentinel(t, "", "")
 	server, path := redistest.Start(t), filepath.Join(t.TempDir(), "password")
 	users := []*redistest.Server{server, group.Primary, group.Sentinels[0]}
@@ -173,6 +181,7 @@ func TestPasswordFilesAreReadAtEachDial(t *testing.T) {
 }
 
 func TestClientNameIsNotSentToSentinels(t *testing.T) {
+	t.Parallel()
 	group := redistest.StartSentinel(t, "", "for-sentinel")
 	group.Sentinels[0].Do(faultDocumentedACL(t, "sluice-sentinel")[0]...)
 	s := faultStart(t, faultStore(group.Sentinels[0].URL()+"?client_name=edge", "sentinel "+group.Master, "sentinel_auth sluice-sentinel secret"), faultSite)

@@ -54,6 +54,7 @@ func startFarAway(t *testing.T, server string, deaf bool) string {
 }
 
 func TestEarlyDataWaitsForItsHandshake(t *testing.T) {
+	t.Parallel()
 	certificates := redistest.StartTLS(t)
 	s := start(t, `{
 		grace_period 100ms

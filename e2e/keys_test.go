@@ -27,6 +27,7 @@ func oncePerHour(name, key string, options ...string) string {
 }
 
 func TestNoSpellingEarnsAFreshBucket(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", oncePerHour("host", `"{host} {client_ip}"`)+
 		oncePerHour("label", "{labels.2}")+
 		oncePerHour("path", `"{method} {path}"`)+
@@ -59,6 +60,7 @@ func TestNoSpellingEarnsAFreshBucket(t *testing.T) {
 }
 
 func TestMissingValueFallsBackToTheNextTemplate(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", oncePerHour("query", "{query.id}")+oncePerHour("chain", "{header.X-User} {header.X-Key}")+
 		oncePerHour("split", "{query.a}{query.b}")))
 	s.expect(get("/query", from("192.0.2.1")), 200, 429)
@@ -68,6 +70,7 @@ func TestMissingValueFallsBackToTheNextTemplate(t *testing.T) {
 }
 
 func TestEachRepeatedValueIsCharged(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", oncePerHour("header", "{header.X-User}")+oncePerHour("query", "{query.id}")+
 		oncePerHour("many", "{query.a}{query.b}{query.c}")))
 	s.sameClient([]call{get("/header", "X-User: a", "X-User: b", "X-User: a"), get("/header", "X-User: a"), get("/header", "X-User: c", "X-User: b")},
@@ -83,6 +86,7 @@ func trusting(proxies, routes string) string {
 }
 
 func TestClientCannotChooseItsAddress(t *testing.T) {
+	t.Parallel()
 	s := start(t, trusting("trusted_proxies static 127.0.0.1 10.0.0.0/8", `rate_limit {
 		exempt client_ip 198.51.100.1
 		exempt vars {client_ip} 198.51.100.2
@@ -111,12 +115,14 @@ func TestClientCannotChooseItsAddress(t *testing.T) {
 }
 
 func TestClientCannotChooseARoleByAddress(t *testing.T) {
+	t.Parallel()
 	s := start(t, trusting("trusted_proxies static 127.0.0.1", oncePerHour("api", "{client_ip}", "role {client_ip} {\n198.51.100.1 unlimited\n}")))
 	s.admits(get("/api", from("198.51.100.1, 203.0.113.9")), 2, 1)
 	s.admits(get("/api", from("198.51.100.1")), 2, 2)
 }
 
 func TestUntrustedPeersHeadersMeanNothing(t *testing.T) {
+	t.Parallel()
 	s := start(t, trusting("trusted_proxies cloudflare_static\ntrusted_proxies_strict", "rate_limit ip 1 1m"))
 	for i := range 30 {
 		s.send(get("/", from(fmt.Sprint("192.0.2.", i)), fmt.Sprint("CF-Connecting-IP: 192.0.2.", i))).is(map[bool]int{true: 200, false: 429}[i == 0])
@@ -128,6 +134,7 @@ func TestUntrustedPeersHeadersMeanNothing(t *testing.T) {
 }
 
 func TestCloudflare(t *testing.T) {
+	t.Parallel()
 	s := start(t, trusting("trusted_proxies cloudflare_static private_ranges\ntrusted_proxies_strict", "rate_limit ip 1 1m"))
 	const edge = ", 172.64.0.9"
 	s.sameClient([]call{
@@ -144,6 +151,7 @@ func TestCloudflare(t *testing.T) {
 }
 
 func TestPseudoIPv4BehindATunnel(t *testing.T) {
+	t.Parallel()
 	s := start(t, trusting("trusted_proxies static 127.0.0.1\nclient_ip_headers CF-Connecting-IP", "rate_limit ip 1 1m"))
 	s.sameClient([]call{
 		get("/", "CF-Connecting-IP: 240.0.0.1", "CF-Connecting-IPv6: 2001:db8::1"), get("/", "CF-Connecting-IP: 240.0.0.2", "CF-Connecting-IPv6: 2001:db8::2"),
@@ -151,6 +159,7 @@ func TestPseudoIPv4BehindATunnel(t *testing.T) {
 }
 
 func TestAddressThatCarriesAnIPv4OneCountsAsThat(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", "rate_limit ip 1 1m"))
 	for i := 1; i <= 5; i++ {
 		s.send(get("/", from(fmt.Sprint("64:ff9b::203.0.113.", i)))).is(200)
@@ -166,6 +175,7 @@ func TestAddressThatCarriesAnIPv4OneCountsAsThat(t *testing.T) {
 }
 
 func TestLinesOfAForwardedHeaderAreOneList(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", oncePerHour("list", "{header.X-Forwarded-For}")))
 	for i := range 5 {
 		s.send(get("/list", from(fmt.Sprint("192.0.2.", i)), from("10.0.0.1"))).is(200)
@@ -175,6 +185,7 @@ func TestLinesOfAForwardedHeaderAreOneList(t *testing.T) {
 }
 
 func TestPartOfATemplateCountsBesideTheClientIP(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", oncePerHour("part", "{header.Forwarded}+{header.X-Forwarded-For}+{remote_host}")))
 	for i := range 5 {
 		s.expect(get("/part", fmt.Sprint("Forwarded: for=192.0.2.", i)), 200, 429)
@@ -188,6 +199,7 @@ func TestPartOfATemplateCountsBesideTheClientIP(t *testing.T) {
 }
 
 func TestServersOwnClientIPHeader(t *testing.T) {
+	t.Parallel()
 	s := start(t, trusting("trusted_proxies static 127.0.0.1\nclient_ip_headers X-Real-IP", "rate_limit ip 1 1m"))
 	s.sameClient([]call{get("/", "X-Real-IP: 192.0.2.1", from("1.1.1.1")), get("/", "X-Real-IP: 192.0.2.1", from("2.2.2.2"))},
 		get("/", "X-Real-IP: 192.0.2.2"))

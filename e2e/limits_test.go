@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/testkit/await"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
 
@@ -28,6 +27,7 @@ func unqueued() []*algorithms.Algorithm {
 }
 
 func TestRefusedRequestChargesNoZone(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		s := start(t, config(store, `rate_limit {
 			quota_headers draft10
@@ -49,6 +49,7 @@ func TestRefusedRequestChargesNoZone(t *testing.T) {
 }
 
 func TestTwoNodesAdmitExactlyTheLimit(t *testing.T) {
+	t.Parallel()
 	var seen atomic.Int64
 	app := startBackend(t, func(http.ResponseWriter, *http.Request) { seen.Add(1) })
 	routes := "reverse_proxy {$APP}\n"
@@ -67,6 +68,7 @@ func TestTwoNodesAdmitExactlyTheLimit(t *testing.T) {
 }
 
 func TestCosts(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		s := start(t, config(store, `@big query size=big
 		rate_limit {
@@ -108,6 +110,7 @@ func TestCosts(t *testing.T) {
 }
 
 func TestFreeAndExemptRequestsTouchNoStore(t *testing.T) {
+	t.Parallel()
 	redis := redistest.Start(t)
 	s := start(t, config(patientStore(redis.URL()), `rate_limit {
 		cost {
@@ -136,6 +139,7 @@ func TestFreeAndExemptRequestsTouchNoStore(t *testing.T) {
 }
 
 func TestUsageSurvivesAReload(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		with := func(options ...string) string {
 			routes := ""
@@ -161,15 +165,13 @@ func TestUsageSurvivesAReload(t *testing.T) {
 	})
 }
 
-// This is the one test that must let real time pass: it is about the header that
-// a client obeys. The stores' contract checks the same to the microsecond.
-func TestRetryAfterIsLongEnough(t *testing.T) {
+// The stores' contract checks the same to the microsecond.
+func TestRetryAfterIsLongEnoughAndNoLonger(t *testing.T) {
+	t.Parallel()
+	timed := slices.DeleteFunc(slices.Clone(algorithms.All), func(a *algorithms.Algorithm) bool { return !a.Takes("window") })
 	onEachStore(t, func(t *testing.T, store string) {
 		routes := ""
-		for _, a := range algorithms.All {
-			if a.Reserves == algorithms.Slot {
-				continue
-			}
+		for _, a := range timed {
 			algorithm := a.Name
 			if a.Queues {
 				algorithm += " {\nmax_wait 1ms\n}"
@@ -178,43 +180,46 @@ func TestRetryAfterIsLongEnough(t *testing.T) {
 				cost 3
 				zone %[1]s {
 					key static
-					events 7
-					window 1500ms
+					events 5
+					window 100500ms
 					algorithm %[2]s
 				}
 				zone %[1]s_short {
 					key static
 					events 4
-					window 300ms
+					window 20s
 					algorithm %[2]s
 				}
 			}
 			`, a.Name, algorithm)
 		}
-		s := start(t, config(store, routes))
+		s := start(t, config(store, routes), stillClock)
 
-		var all sync.WaitGroup
-		for _, a := range algorithms.All {
-			if a.Reserves == algorithms.Slot {
-				continue
-			}
-			all.Go(func() {
-				refused := s.send(get("/" + a.Name))
-				for refused.status == 200 {
-					refused = s.send(get("/" + a.Name))
-				}
-				wait, _ := time.ParseDuration(refused.header.Get("Retry-After") + "s")
-				time.Sleep(wait)
-				if retry := s.send(get("/" + a.Name)); wait < time.Second || retry.status != 200 {
-					t.Errorf("%s: status %d after waiting %v", a.Name, retry.status, wait)
-				}
-			})
+		for _, a := range timed {
+			request := get("/" + a.Name)
+			s.expect(request, 200)
+			wait := time.Duration(s.send(request).is(429).number("Retry-After")) * time.Second
+			s.advance(wait - time.Second)
+			s.send(request).is(429).has("Retry-After: 1")
+			s.advance(time.Second)
+			s.expect(request, 200)
 		}
-		all.Wait()
 	})
 }
 
+func TestUsageSurvivesAConfigWithoutLimits(t *testing.T) {
+	t.Parallel()
+	caddyfile := "{$SITE}\nrate_limit api 3 1h"
+	s := start(t, caddyfile)
+	s.admits(get("/"), 2, 2)
+	s.Reload("{$SITE}\nrespond ok")
+	s.admits(get("/"), 5, 5)
+	s.Reload(caddyfile)
+	s.admits(get("/"), 3, 1)
+}
+
 func TestOneNameIsOneBudget(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", `rate_limit /a x 5 10m
 		rate_limit /b x 5 10m
 		rate_limit_after_auth x 5 10m`))
@@ -224,11 +229,13 @@ func TestOneNameIsOneBudget(t *testing.T) {
 }
 
 func TestOneNameAtTwoCostsIsPaidAtTheHigher(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", "rate_limit x 20 10m\n"+styled("x", "cost 5", "key {client_ip}", "events 20", "window 10m")))
 	s.send(get("/x")).is(200).has("RateLimit-Remaining: 15")
 }
 
 func TestRoles(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", limited("api", "key {header.X-User}", "events 60", "window 1m", `algorithm token_bucket {
 			burst 10
 		}
@@ -250,6 +257,7 @@ func TestRoles(t *testing.T) {
 }
 
 func TestLeakyBucketSpacesRequestsAcrossNodes(t *testing.T) {
+	t.Parallel()
 	const gap = 100 * time.Millisecond
 	var mu sync.Mutex
 	var arrivals []time.Time
@@ -279,36 +287,35 @@ func TestLeakyBucketSpacesRequestsAcrossNodes(t *testing.T) {
 }
 
 func TestHeldRequests(t *testing.T) {
+	t.Parallel()
 	caddyfile := config("max_waiting 2", limited("slow", "key {client_ip}", "events 1", "window 1h", "delay 50m 50m 50m")+
 		limited("quick", "key {client_ip}", "events 1", "window 1h", "delay 1500ms"))
-	s := start(t, caddyfile)
-	hold := func(path string, waiting float64) chan reply {
-		answer := make(chan reply, 1)
-		go func() { answer <- s.send(get(path)) }()
-		await.Until(t, 10*time.Second, "a held request", func() bool { return len(answer) > 0 || s.metric("waiting") == waiting })
-		return answer
-	}
+	s := start(t, caddyfile, stillClock)
 
 	s.expect(get("/quick"), 200)
-	quick := hold("/quick", 1)
+	quick := s.sendLater(get("/quick"), 1)
+	s.awaitMetric("waiting", 1)
 	s.Reload(caddyfile)
-	(<-quick).is(200)
+	s.awaitMetric("waiting", 1)
+	s.advance(1500 * time.Millisecond)
+	quick.are(1, 200)
 
 	s.expect(get("/slow"), 200)
-	first, second := hold("/slow", 1), hold("/slow", 2)
+	slow := s.sendLater(get("/slow"), 2)
+	s.awaitMetric("waiting", 2)
 	s.send(get("/slow")).is(429).has("Retry-After: 3000")
 	s.send(get("/slow", from("192.0.2.1"))).is(200)
 	if used := s.inspect("slow", "127.0.0.1").Used; used != 3 {
-		t.Errorf("%d used: the request that found no room was charged", used)
+		t.Errorf("%d used: the request that found the queue full was charged", used)
 	}
 
 	s.Reload(caddyfile)
 	s.Stop()
-	(<-first).is(429)
-	(<-second).is(429)
+	slow.are(2, 429)
 }
 
 func TestMemoryZoneStaysOutOfRedis(t *testing.T) {
+	t.Parallel()
 	redis := redistest.Start(t)
 	caddyfile := config(patientStore(redis.URL()), limited("local", "key static", "events 2", "window 1h", "store memory"))
 	start(t, caddyfile).admits(get("/local"), 3, 2)
@@ -321,6 +328,7 @@ func TestMemoryZoneStaysOutOfRedis(t *testing.T) {
 }
 
 func TestFullTableKeepsALimitedClient(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("max_keys 20", limited("api", "key {query.id}", "events 2", "window 1h")))
 	s.admits(get("/api?id=limited"), 3, 2)
 	for i := range 200 {

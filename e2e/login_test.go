@@ -9,6 +9,7 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/caddysluice/caddy-sluice/internal/testkit/await"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
 
@@ -33,6 +34,7 @@ func echo(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestEachUserHasABucketAfterAuth(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", basicAuth+strings.Replace(limited("api", "key {http.auth.user.id}", "events 2", "window 1h"), "rate_limit", "rate_limit_after_auth", 1)))
 	s.expect(get("/api", login("ann", "wrong")), 401, 401, 401)
 	s.admits(get("/api", login("ann", "right")), 3, 2)
@@ -40,6 +42,7 @@ func TestEachUserHasABucketAfterAuth(t *testing.T) {
 }
 
 func TestBodyKeys(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		s := start(t, config(store, `forward_auth {$APP} {
 			uri /auth
@@ -99,14 +102,18 @@ func TestBodyKeys(t *testing.T) {
 }
 
 func TestOnlyFailuresCount(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
+		backend, app := startHeldBackend(t)
 		s := start(t, config(store, basicAuth+limited("private", "key {client_ip}", "events 3", "window 5m", "count_status 401")+
-			"reverse_proxy {$APP}"), startBackend(t, func(http.ResponseWriter, *http.Request) { time.Sleep(10 * time.Millisecond) }))
+			"reverse_proxy {$APP}"), app)
 		good, bad := get("/private", login("ann", "right")), get("/private", login("ann", "wrong"))
+		assets := s.sendLater(good, 30)
+		backend.awaitArrivals(t, 3)
+		s.awaitMetric("waiting", 27)
+		backend.answers(30 + 20 + 1)
+		assets.are(30, 200)
 		s.admits(good, 20, 20)
-		if statuses := atOnce(30, func(int) reply { return s.send(good) }); statuses[200] != 30 {
-			t.Errorf("thirty assets with the right password: %v", statuses)
-		}
 		s.send(good).has("RateLimit-Remaining: 3")
 		s.send(bad).is(401).has("RateLimit-Remaining: 2")
 		s.expect(bad, 401, 401)
@@ -120,21 +127,20 @@ func TestOnlyFailuresCount(t *testing.T) {
 }
 
 func TestParallelAttemptsOnTwoNodesAreNotBanned(t *testing.T) {
-	app := startBackend(t, func(w http.ResponseWriter, r *http.Request) {
-		time.Sleep(10 * time.Millisecond)
-		if r.URL.Query().Has("wrong") {
-			w.WriteHeader(http.StatusForbidden)
-		}
-	})
+	t.Parallel()
+	backend, app := startHeldBackend(t)
 	caddyfile := config(patientStore(redistest.Start(t).URL()),
 		limited("login", "key static", "events 3", "window 5m", "delay 50m", "count_status 4xx", "ban 1d")+
 			limited("strict", "key static", "events 2", "window 5m", "count_status 4xx", "ban 1d")+"reverse_proxy {$APP}")
 	nodes := []*site{start(t, caddyfile, app), start(t, caddyfile, app)}
-	if statuses := atOnce(20, func(i int) reply { return nodes[i%2].send(get("/login")) }); statuses[200] != 20 {
-		t.Errorf("statuses %v", statuses)
-	}
+	attempts := []replies{nodes[0].sendLater(get("/login"), 10), nodes[1].sendLater(get("/login"), 10)}
+	backend.awaitArrivals(t, 3)
+	await.Until(t, 30*time.Second, "the other 17 to wait", func() bool { return nodes[0].metric("waiting")+nodes[1].metric("waiting") == 17 })
+	backend.answers(20 + 2)
+	attempts[0].are(10, 200)
+	attempts[1].are(10, 200)
 
-	nodes[0].expect(get("/strict?wrong"), 403, 403)
+	nodes[0].expect(get("/strict?wrong"), 401, 401)
 	nodes[0].send(get("/strict")).is(429).has("Retry-After: 86400", "RateLimit-Remaining: 0")
 	if state := nodes[1].inspect("strict"); !state.Banned {
 		t.Errorf("the other node sees %+v", state)

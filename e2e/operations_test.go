@@ -47,6 +47,7 @@ func (s *site) command(args []string, wantCode int, texts ...string) {
 }
 
 func TestInspectTakesValuesAsPeopleTypeThem(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", limited("login", "key {body.email}", "events 2", "window 1h", "ban 2h")+
 		limited("pair", `key "{host} {client_ip}"`, "events 5", "window 1h")+
 		limited("api", "key {header.X-User}", "events 5", "window 1h", "role {header.X-Role} {\nadmin 50\n}")))
@@ -87,6 +88,7 @@ func TestInspectTakesValuesAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestInspectAndResetSayWhatTheyDoNotKnow(t *testing.T) {
+	t.Parallel()
 	roles := "role {header.X-Role} {\n"
 	for i := range 3000 {
 		roles += fmt.Sprintf("plan%d 50\n", i)
@@ -112,6 +114,7 @@ func TestInspectAndResetSayWhatTheyDoNotKnow(t *testing.T) {
 }
 
 func TestResetClearsEveryKeyThatAValueCharges(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", oncePerHour("body", "{body.email}")+oncePerHour("cookie", "{cookie.id}")+oncePerHour("path", "{path}")+
 		oncePerHour("uri", "{uri}")+oncePerHour("query", "{query.id}")))
 	for typed, c := range map[[2]string]call{
@@ -125,6 +128,7 @@ func TestResetClearsEveryKeyThatAValueCharges(t *testing.T) {
 }
 
 func TestInspectNamesDryRunsAndHolds(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", oncePerHour("trial", "static", "ban 1h", "dry_run")+oncePerHour("delayed", "static", "delay 5m")))
 	s.admits(get("/trial"), 2, 2)
 	s.admits(get("/delayed"), 1, 1)
@@ -133,6 +137,7 @@ func TestInspectNamesDryRunsAndHolds(t *testing.T) {
 }
 
 func TestResetOnOneNodeLetsTheClientInOnAnother(t *testing.T) {
+	t.Parallel()
 	redis := redistest.Start(t)
 	caddyfile := config(patientStore(redis.URL()), limited("api", "key {client_ip}", "events 2", "window 1h", "ban 1d"))
 	one, other := start(t, caddyfile), start(t, caddyfile)
@@ -153,6 +158,7 @@ func TestResetOnOneNodeLetsTheClientInOnAnother(t *testing.T) {
 }
 
 func TestLimitChangesThroughTheAdminAPI(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", "respond ok"))
 	if err := s.LoadJSON(`{"admin": {"config": {"persist": false}}, "apps": {"http": {"servers": {"main": {
 		"listen": ["127.0.0.1:{env.PORT}"], "automatic_https": {"disable": true},
@@ -171,6 +177,7 @@ func TestLimitChangesThroughTheAdminAPI(t *testing.T) {
 }
 
 func TestDryRunChangesNothing(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		s := start(t, config(store, `log
 		rate_limit {
@@ -209,15 +216,20 @@ func TestDryRunChangesNothing(t *testing.T) {
 }
 
 func TestDryRunDoesNotReportRightPasswordsAsRefused(t *testing.T) {
-	s := start(t, config("", limited("login", "key static", "events 1", "window 1h", "count_status 401", "dry_run")+"reverse_proxy {$APP}"),
-		startBackend(t, func(http.ResponseWriter, *http.Request) { time.Sleep(50 * time.Millisecond) }))
-	statuses := atOnce(12, func(int) reply { return s.send(get("/login")) })
-	if refused := s.metric(decisions("login", "dry_run_refused")); statuses[200] != 12 || refused != 0 {
-		t.Errorf("statuses %v, and %v reported as refused", statuses, refused)
+	t.Parallel()
+	backend, app := startHeldBackend(t)
+	s := start(t, config("", limited("login", "key static", "events 1", "window 1h", "count_status 401", "dry_run")+"reverse_proxy {$APP}"), app)
+	logins := s.sendLater(get("/login"), 12)
+	backend.awaitArrivals(t, 12)
+	backend.answers(12)
+	logins.are(12, 200)
+	if delayed, refused := s.metric(decisions("login", "dry_run_delayed")), s.metric(decisions("login", "dry_run_refused")); delayed != 11 || refused != 0 {
+		t.Errorf("%v reported as delayed and %v as refused, want 11 and 0", delayed, refused)
 	}
 }
 
 func TestKeysReachNoMetricLogOrRedis(t *testing.T) {
+	t.Parallel()
 	redis := redistest.Start(t)
 	caddyfile := config(patientStore(redis.URL()), limited("api", "key {header.Authorization}", "events 1", "window 1h")+
 		styled("quiet", "disable_metrics", "key static", "events 1", "window 1h"))

@@ -8,6 +8,7 @@ import (
 const climbing = "a%2F..%2F..%2F..%2F"
 
 func TestLimitAppliesIfAnyReadingMatches(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", "rate_limit /api/* api 3 1h\n"+
 		"@expression `{path}.startsWith('/cel/')`\nrate_limit @expression cel 1 1h\n"+
 		`rate_limit {
@@ -34,12 +35,14 @@ func TestLimitAppliesIfAnyReadingMatches(t *testing.T) {
 }
 
 func TestExemptionNeedsEveryReading(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", "rate_limit {\nexempt path /health /static/* *.css\nzone all {\nkey static\nevents 1\nwindow 1h\n}\n}"))
 	s.sameClient([]call{get("/"), get("/api/search/" + climbing + "health"), get("/api/../health"), get("/static/..;/api"), get("/api;a.css"), get("/static%2Fa")},
 		get("/health"), get("/static/a%2Fb;c"), get("/static/.well-known/a"))
 }
 
 func TestHighestCostOfTheReadingsIsPaid(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", `rate_limit {
 		cost {
 			/static/* 0
@@ -58,6 +61,7 @@ func TestHighestCostOfTheReadingsIsPaid(t *testing.T) {
 }
 
 func TestKeyOfThePathCountsEveryReading(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", oncePerHour("segment", "{path.1}")+oncePerHour("capture", "{re.id.1}", "match path_regexp id ^/capture/([^/]+)")))
 	for _, prefix := range []string{"/segment", "/capture"} {
 		s.sameClient([]call{get(prefix + "/real/a"), get(prefix + "/real/a%2F..%2F..%2Ffake"), get(prefix + "/real;1")}, get(prefix+"/other"))
@@ -65,6 +69,7 @@ func TestKeyOfThePathCountsEveryReading(t *testing.T) {
 }
 
 func TestPathThatWasAskedForCountsToo(t *testing.T) {
+	t.Parallel()
 	for _, rewrite := range []string{"try_files {path} /index.php", "rewrite * /index.php", "uri strip_prefix /login"} {
 		root := t.TempDir()
 		writeFile(t, root+"/index.php", "")
@@ -75,6 +80,7 @@ func TestPathThatWasAskedForCountsToo(t *testing.T) {
 }
 
 func TestMatchersInsideHandlePathSeeTheStrippedPath(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", `handle_path /app/* {
 		rate_limit {
 			exempt path /health
@@ -98,6 +104,7 @@ func TestMatchersInsideHandlePathSeeTheStrippedPath(t *testing.T) {
 }
 
 func TestStrippedPathCountsAfterARewrite(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", `handle_path /app/* {
 		rewrite * /v2{uri}
 		rate_limit /login login 1 1h
@@ -118,6 +125,7 @@ func TestStrippedPathCountsAfterARewrite(t *testing.T) {
 }
 
 func TestLimitInAnErrorRouteRefuses(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", "error 404\nhandle_errors 404 {\nrate_limit scans 2 1m\nrespond missing 404\n}"))
 	s.expect(get("/a"), 404, 404, 429)
 	s.send(get("/a")).is(429).has("RateLimit-Remaining: 0").number("Retry-After")

@@ -23,6 +23,7 @@ func styled(name, style string, options ...string) string {
 }
 
 func TestQuotaHeaders(t *testing.T) {
+	t.Parallel()
 	hourly := []string{"key static", "events 2", "window 1h"}
 	s := start(t, config("", limited("standard", hourly...)+
 		styled("epoch", "quota_headers epoch", "key static", "events 2", "window 24h", "algorithm fixed_window")+
@@ -73,6 +74,7 @@ func TestQuotaHeaders(t *testing.T) {
 }
 
 func TestOneSetOfHeadersFromTheTightest(t *testing.T) {
+	t.Parallel()
 	app := startBackend(t, func(w http.ResponseWriter, r *http.Request) {
 		for name, values := range r.URL.Query() {
 			w.Header().Set(name, values[0])
@@ -91,6 +93,7 @@ func TestOneSetOfHeadersFromTheTightest(t *testing.T) {
 }
 
 func TestRetryAfterCoversAnEarlierHandler(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", "rate_limit outer 2 1h\nrate_limit_after_auth inner 1 1m"))
 	s.send(get("/")).is(200)
 	if wait := s.send(get("/")).is(429).number("Retry-After"); wait < 3540 {
@@ -99,6 +102,7 @@ func TestRetryAfterCoversAnEarlierHandler(t *testing.T) {
 }
 
 func TestErrorRoutesShapeARefusal(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", `header Access-Control-Allow-Origin *
 		rate_limit /api api 1 1h
 		rate_limit /missing missing 5 1h
@@ -106,7 +110,7 @@ func TestErrorRoutesShapeARefusal(t *testing.T) {
 		error /missing 404
 		respond "left: {http.rate_limit.remaining}/{http.rate_limit.limit}{http.rate_limit.exceeded.name}"
 		handle_errors 429 {
-			rate_limit error_pages 100 1h
+			rate_limit error_pages 1 1h
 			respond "{http.rate_limit.exceeded.name} {http.rate_limit.remaining}/{http.rate_limit.limit} in {http.rate_limit.retry_after}" 429
 		}
 		handle_errors {
@@ -117,6 +121,9 @@ func TestErrorRoutesShapeARefusal(t *testing.T) {
 	}
 	refused := s.send(get("/api")).is(429).has("Access-Control-Allow-Origin: *", "RateLimit-Remaining: 0")
 	refused.says(fmt.Sprint("api 0/1 in ", refused.number("Retry-After")))
+	if body := s.send(get("/api")).is(429).body; body != "" {
+		t.Errorf("past its own limit, the error route still answered %q", body)
+	}
 	s.send(get("/missing")).is(404).has("RateLimit-Remaining: 4")
 	s.send(postJSON("/login", "{")).is(400).says("sorry: request body is not valid JSON")
 
@@ -128,6 +135,7 @@ func TestErrorRoutesShapeARefusal(t *testing.T) {
 }
 
 func TestOurAnswersAreNeverCached(t *testing.T) {
+	t.Parallel()
 	const forAYear = `Cache-Control "public, max-age=31536000"`
 	limits := "rate_limit /static/* files 1 1h\n" + limited("login", "key {body.email}", "events 1", "window 1h")
 	for _, errorRoute := range []string{"", "handle_errors {\nrespond oops {err.status_code}\n}"} {
@@ -148,6 +156,7 @@ func TestOurAnswersAreNeverCached(t *testing.T) {
 }
 
 func TestPlaceholdersCanBeComparedWhenNoZoneApplies(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", styled("api", "exempt header X-Free yes", "key static", "events 3", "window 1h")+
 		"@low `{http.rate_limit.remaining} < 3 || 2 > {http.rate_limit.limit} || {http.rate_limit.retry_after} > 0`\n"+
 		"respond @low low\nrespond \"left: {http.rate_limit.remaining}.\""))
@@ -157,6 +166,7 @@ func TestPlaceholdersCanBeComparedWhenNoZoneApplies(t *testing.T) {
 }
 
 func TestUnrelatedErrorRouteLeavesTheMessage(t *testing.T) {
+	t.Parallel()
 	s := start(t, config("", limited("login", "key {body.email}", "events 1", "window 1h")+"handle_errors 404 413 {\nrespond oops {err.status_code}\n}"))
 	s.send(postJSON("/login", "{")).is(400).says("request body is not valid JSON")
 	s.send(postJSON("/login", strings.Repeat(" ", 1<<20+1))).is(413).says("oops")
@@ -181,6 +191,7 @@ func (eventLogger) Handle(_ context.Context, e caddy.Event) error {
 var _ caddyevents.Handler = eventLogger{}
 
 func TestRefusalNamesItsZone(t *testing.T) {
+	t.Parallel()
 	routes := "log\n" + limited("secret", "key {header.X-Key}", "events 1", "window 1h") +
 		styled("open", "log_key", `key "{query.user} at {client_ip}"`, "events 1", "window 1h")
 	s := start(t, strings.Replace(config("", routes), "servers {", "events {\non rate_limit_exceeded test_log\n}\nservers {", 1))
@@ -199,6 +210,7 @@ func TestRefusalNamesItsZone(t *testing.T) {
 }
 
 func TestStreamsPassUnharmed(t *testing.T) {
+	t.Parallel()
 	next := make(chan struct{})
 	app := startBackend(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Link", "</style.css>; rel=preload")

@@ -12,6 +12,7 @@ import (
 func TestSwitchingConfigsLoad(t *testing.T) { configRunFiles(t, "switching", configOutcome) }
 
 func TestSwitchingCaddyfileLimits(t *testing.T) {
+	t.Parallel()
 	s := start(t, `{
 		order rate_limit before basicauth
 	}
@@ -61,6 +62,7 @@ func TestSwitchingCaddyfileLimits(t *testing.T) {
 }
 
 func TestSwitchingDistributedSharesThroughRedis(t *testing.T) {
+	t.Parallel()
 	caddyfile := config(patientStore(redistest.Start(t).URL()),
 		styled("api", "distributed {\nread_interval 5s\n}\nsweep_interval 1m", "key static", "events 3", "window 1h"))
 	one, other := start(t, caddyfile), start(t, caddyfile)
@@ -71,6 +73,7 @@ func TestSwitchingDistributedSharesThroughRedis(t *testing.T) {
 }
 
 func TestSwitchingJSONLimits(t *testing.T) {
+	t.Parallel()
 	s := start(t, "{$SITE}\nrespond ok")
 	err := s.LoadJSON(`{"admin": {"config": {"persist": false}}, "apps": {"http": {"servers": {"shop": {
 		"listen": ["127.0.0.1:{env.PORT}"],

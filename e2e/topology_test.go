@@ -80,6 +80,7 @@ func faultHolds(t *testing.T, server *redistest.Server, key string) func() bool 
 }
 
 func TestTopology(t *testing.T) {
+	t.Parallel()
 	for name, prepare := range faultTopologies {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -95,6 +96,7 @@ func TestTopology(t *testing.T) {
 }
 
 func TestKeyNamesNeverChange(t *testing.T) {
+	t.Parallel()
 	server := redistest.Start(t)
 	s := faultStart(t, faultStore(server.URL()), faultSite+"\nrate_limit {\nzone user {\nkey {header.X-User}\nevents 5\nwindow 1h\n}\n}")
 	s.expect(get("/", from("192.0.2.1"), "X-User: alice"), http.StatusOK)
@@ -105,6 +107,7 @@ func TestKeyNamesNeverChange(t *testing.T) {
 }
 
 func TestKeysOfPlainValuesKeepTheirNames(t *testing.T) {
+	t.Parallel()
 	server, zones := redistest.Start(t), ""
 	for name, key := range map[string]string{
 		"body": "{body.email} {client_ip}", "query": "{query.api_key}", "cookie": "{cookie.session}", "basic": "{header.Authorization}",
@@ -136,6 +139,7 @@ func faultDocumentedACL(t *testing.T, user string) (commands [][]string) {
 }
 
 func TestDocumentedACLIsEnough(t *testing.T) {
+	t.Parallel()
 	rules := faultDocumentedACL(t, "sluice")
 	t.Run("one server", func(t *testing.T) {
 		t.Parallel()

@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -50,6 +49,7 @@ func (b *heldBackend) answers(n int) {
 }
 
 func TestHangingUpIsChargedByTheRealStatus(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		backend, app := startHeldBackend(t)
 		s := start(t, config(store, "log\n"+guard+"reverse_proxy {$APP}"), app)
@@ -74,6 +74,7 @@ func TestHangingUpIsChargedByTheRealStatus(t *testing.T) {
 }
 
 func TestRequestsWithoutAClientHaveACapAndHoldNoSlot(t *testing.T) {
+	t.Parallel()
 	backend, app := startHeldBackend(t)
 	s := start(t, config("max_waiting 10", "rate_limit {\nzone slots {\nkey static\nevents 5\nalgorithm concurrency\n}\n}\n"+guard+"reverse_proxy {$APP}"), app)
 	var wires []wire
@@ -92,6 +93,7 @@ func TestRequestsWithoutAClientHaveACapAndHoldNoSlot(t *testing.T) {
 }
 
 func TestParallelUploadsOnOneConnectionAllPass(t *testing.T) {
+	t.Parallel()
 	s := start(t, trusting("protocols h1 h2 h2c", guard+limited("keyed", "key {body.email}", "events 1000", "window 1h")+"reverse_proxy {$APP}"),
 		startBackend(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })).overHTTP2()
 	s.send(get("/")).is(200) // the connection that the rest share
@@ -115,35 +117,35 @@ func TestParallelUploadsOnOneConnectionAllPass(t *testing.T) {
 }
 
 func TestSlowValidRequestsAllPass(t *testing.T) {
-	t.Parallel() // it mostly waits
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
-		t.Parallel()
-		app := startBackend(t, func(http.ResponseWriter, *http.Request) { time.Sleep(7 * time.Second) })
-		s := start(t, config(store, guard+"reverse_proxy {$APP}"), app)
-		if statuses := atOnce(30, func(int) reply { return s.send(get("/guard")) }); statuses[200] != 30 {
-			t.Errorf("statuses %v", statuses)
+		backend, app := startHeldBackend(t)
+		s := start(t, config(store, guard+"reverse_proxy {$APP}"), app, stillClock)
+		slow := s.sendLater(get("/guard"), 30)
+		for _, arrived := range []int64{10, 20, 30} {
+			backend.awaitArrivals(t, arrived)
+			s.awaitMetric("waiting", float64(30-arrived))
+			s.advance(20 * time.Second)
+			backend.answers(10)
 		}
+		slow.are(30, 200)
 	})
 }
 
 func TestOneAddressGetsAShareOfTheQueue(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		backend, app := startHeldBackend(t)
 		s := start(t, config(store+"\nmax_waiting 100", guard+limited("delayed", "key {client_ip}", "events 1", "window 1h", "delay 100ms")+
 			"reverse_proxy /guard {$APP}"), app)
-		replies := make(chan reply, 130)
-		for range cap(replies) {
-			go func() { replies <- s.send(get("/guard")) }()
-		}
+		flood := s.sendLater(get("/guard"), 130)
 		for range 100 {
-			(<-replies).is(429).has("Retry-After: 1")
+			flood.next().is(429).has("Retry-After: 1")
 		}
 		s.awaitMetric("waiting", 20)
 		s.expect(get("/delayed", from("192.0.2.1")), 200, 200)
 		backend.answers(30)
-		for range 30 {
-			(<-replies).is(200)
-		}
+		flood.are(30, 200)
 	})
 }
 
@@ -167,10 +169,11 @@ func (a *arrivals) seen() ([]time.Time, []string) {
 }
 
 func TestAbandonedTurnGoesToTheNextInLine(t *testing.T) {
+	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		var backend arrivals
-		s := start(t, config(store, limited("queue", "key static", "events 1", "window 3s", "algorithm leaky_bucket {\nmax_wait 1m\n}")+
-			"reverse_proxy {$APP}"), startBackend(t, backend.note))
+		s := start(t, config(store, limited("queue", "key static", "events 1", "window 3s", "algorithm leaky_bucket {\nmax_wait 57s\n}")+
+			"reverse_proxy {$APP}"), startBackend(t, backend.note), stillClock)
 		s.send(get("/queue?first")).is(200)
 		var impatient []wire
 		for range 19 {
@@ -184,23 +187,28 @@ func TestAbandonedTurnGoesToTheNextInLine(t *testing.T) {
 		}
 		s.awaitMetric("waiting", 0)
 
-		// Behind the abandoned turns, it would wait for a minute.
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
-		defer cancel()
-		s.do(s.request(ctx, get("/queue?retry"))).is(200)
-		if times, queries := backend.seen(); !slices.Equal(queries, []string{"first", "retry"}) || times[1].Sub(times[0]) < 2*time.Second {
-			t.Errorf("the backend got %q at %v", queries, times)
+		// The abandoned turns fill the bucket, so the retry has to be given one of them.
+		retry := s.sendLater(get("/queue?retry"), 1)
+		s.awaitMetric("waiting", 1)
+		s.advance(3*time.Second - time.Millisecond)
+		s.awaitMetric("waiting", 1)
+		s.advance(time.Millisecond)
+		retry.are(1, 200)
+		if _, queries := backend.seen(); !slices.Equal(queries, []string{"first", "retry"}) {
+			t.Errorf("the backend got %q", queries)
 		}
 	})
 }
 
 func TestLayeredLeakyBucketsBothKeepTheirSpacing(t *testing.T) {
+	t.Parallel()
 	global := "zone global {\nkey static\nevents 10\nwindow 1s\nalgorithm leaky_bucket\n}\n"
 	each := "zone user {\nkey {query.user}\nevents 1\nwindow 2s\nalgorithm leaky_bucket\n}\n"
 	for name, limits := range map[string]string{
 		"one block": "rate_limit {\n" + global + each + "}\n", "two": "rate_limit {\n" + global + "}\nrate_limit {\n" + each + "}\n",
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			onEachStore(t, func(t *testing.T, store string) {
 				var backend arrivals
 				s := start(t, config(store, strings.ReplaceAll(limits, "zone global {", "zone global {\nmatch not query warm=1")+
@@ -223,10 +231,11 @@ func TestLayeredLeakyBucketsBothKeepTheirSpacing(t *testing.T) {
 	}
 }
 
+// A server's timeouts run on real time, and these leave a busy machine enough of it.
 func TestHoldIsNotTheClientsSlowness(t *testing.T) {
-	t.Parallel() // it mostly waits
-	s := start(t, trusting("protocols h1 h2 h2c\ntimeouts {\nread_body 1s\nwrite 1500ms\n}",
-		limited("held", "key {query.id}", "events 1", "window 1h", "delay 2s")+"reverse_proxy {$APP}"),
+	t.Parallel()
+	s := start(t, trusting("protocols h1 h2 h2c\ntimeouts {\nread_body 6s\nwrite 7s\n}",
+		limited("held", "key {query.id}", "events 1", "window 1h", "delay 8s")+"reverse_proxy {$APP}"),
 		startBackend(t, func(w http.ResponseWriter, r *http.Request) {
 			size, _ := io.Copy(io.Discard, r.Body)
 			fmt.Fprint(w, size)
@@ -243,7 +252,7 @@ func TestHoldIsNotTheClientsSlowness(t *testing.T) {
 			})
 		}
 	}
-	all.Wait()
+	defer all.Wait()
 
 	s.send(get("/held?id=stalled")).is(200)
 	if status := s.open("/held?id=stalled", "Content-Length: 10").reply().status; status < 400 {

@@ -57,8 +57,8 @@ func TestEnginesShareNeitherCountsNorTime(t *testing.T) {
 
 func TestDecidingReportsADelayAndDoesNotWait(t *testing.T) {
 	i, limit := newIsland(t), storetest.Limit(algorithms.LeakyBucket, 4, time.Hour)
-	for turn := range time.Duration(4) {
-		if admitted, delay := i.reserve(limit); !admitted || delay != turn*15*time.Minute {
+	for turn := range 4 {
+		if admitted, delay := i.reserve(limit); !admitted || delay != time.Duration(turn)*15*time.Minute {
 			t.Errorf("request %d: admitted %v, with a delay of %v", turn+1, admitted, delay)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-const pollInterval = 10 * time.Millisecond
+const pollInterval = 20 * time.Millisecond
 
 // Until fails the test unless ok reports true within the given time.
 // what completes the sentence "waited 2s for ...".

@@ -12,7 +12,7 @@ import (
 )
 
 // Each load replaces the admin server, so a kept connection would go stale.
-var adminClient = &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+var adminClient = &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 
 // Reload loads the prepared Caddyfile, even if nothing in it has changed.
 func (n *Node) Reload(caddyfile string) {
