@@ -27,7 +27,7 @@ type App struct {
 	// of later configs take over this one's engine, and so its clock.
 	Clock limiter.Clock `json:"-"`
 
-	*inheritance
+	*nodeState
 	backend  *sharedBackend
 	zones    *policy.Registry
 	exporter *observe.Exporter
@@ -47,7 +47,7 @@ func (a *App) Provision(caddy.Context) (err error) {
 	if err := a.Validate(); err != nil {
 		return err
 	}
-	a.inheritance = inherit(a.Clock)
+	a.nodeState = takeOverState(a.Clock)
 	a.backend, err = a.acquireBackend(a.Store)
 	if err != nil {
 		return fmt.Errorf("store: %w", err)

@@ -68,8 +68,8 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	if err := h.CheckSharing(app.backend.Redis != nil); err != nil {
 		return err
 	}
-	for _, unused := range h.Unused() {
-		app.warnings.Warn("", unused, "remove it")
+	for _, warning := range h.UnusedWarnings() {
+		app.warnings.Warn("", warning, "remove it")
 	}
 	if err := h.policy.Provision(ctx); err != nil {
 		return err
@@ -104,9 +104,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	err := h.responder.Respond(outcome, next)
 
 	// A dry run does not wait for a slow body, and is counted once that has passed.
-	if remainder := outcome.Remainder(); remainder != nil {
-		defer remainder.End()
-		h.observer.Report(remainder)
+	if late := outcome.Late(); late != nil {
+		defer late.End()
+		h.observer.Report(late)
 	}
 	return err
 }

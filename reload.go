@@ -22,42 +22,42 @@ const (
 	exitPoll    = 200 * time.Millisecond
 )
 
-// handover is where the app of one config leaves its inheritance for the next.
+// handover is where the app of one config leaves the node's state for the next.
 var handover = caddy.NewUsagePool()
 
-// An inheritance is what outlives a config.
-type inheritance struct {
+// A nodeState is what outlives a config.
+type nodeState struct {
 	engine   *engine.Engine
 	counters *observe.Counters
 	bodies   *buffer.Pool
 	backends *caddy.UsagePool // of *sharedBackend, by backendID
 }
 
-// inherit makes the inheritance if no app has yet. No app gives it up, so that taking
+// takeOverState makes the state if no app has yet. No app gives it up, so that taking
 // all limits out of the config and putting them back hands out no fresh quota.
-func inherit(clock limiter.Clock) *inheritance {
+func takeOverState(clock limiter.Clock) *nodeState {
 	found, _, _ := handover.LoadOrNew(config.Name, func() (caddy.Destructor, error) {
 		redis.RouteLogs(currentLog)
 		counters := observe.NewCounters()
 		e := engine.New(engine.Options{Clock: clock, Log: currentLog, OnStoreError: counters.StoreFailed, OnRoundTrip: counters.StoreAnswered})
-		in := &inheritance{engine: e, counters: counters, bodies: buffer.NewPool(), backends: caddy.NewUsagePool()}
-		go in.closeOnExit()
-		return in, nil
+		s := &nodeState{engine: e, counters: counters, bodies: buffer.NewPool(), backends: caddy.NewUsagePool()}
+		go s.closeOnExit()
+		return s, nil
 	})
-	return found.(*inheritance)
+	return found.(*nodeState)
 }
 
 // closeOnExit polls, since Caddy waits for requests before it exits, and has no hook
 // that reaches those that an earlier config still keeps waiting.
-func (in *inheritance) closeOnExit() {
+func (s *nodeState) closeOnExit() {
 	for !caddy.Exiting() {
 		time.Sleep(exitPoll)
 	}
-	in.engine.Close()
+	s.engine.Close()
 }
 
 // Destruct is what a pool asks of its values. It is never called.
-func (*inheritance) Destruct() error { return nil }
+func (*nodeState) Destruct() error { return nil }
 
 // currentLog is the running config's log.
 func currentLog() *zap.Logger { return caddy.Log().Named(config.Name) }
@@ -75,7 +75,7 @@ type backendID struct {
 	deny  bool
 }
 
-func (in *inheritance) acquireBackend(options *config.Store) (*sharedBackend, error) {
+func (s *nodeState) acquireBackend(options *config.Store) (*sharedBackend, error) {
 	settings, err := options.Resolve()
 	if err != nil {
 		return nil, err
@@ -89,12 +89,12 @@ func (in *inheritance) acquireBackend(options *config.Store) (*sharedBackend, er
 		id = backendID{redis: sha256.Sum256(text), deny: options.Denies()}
 	}
 
-	found, _, err := in.backends.LoadOrNew(id, func() (caddy.Destructor, error) {
+	found, _, err := s.backends.LoadOrNew(id, func() (caddy.Destructor, error) {
 		if settings == nil {
-			return &sharedBackend{in.engine.OpenMemory(), id}, nil
+			return &sharedBackend{s.engine.OpenMemory(), id}, nil
 		}
 		settings.Reread = options.Resolve
-		backend, err := in.engine.OpenRedis(*settings, id.deny)
+		backend, err := s.engine.OpenRedis(*settings, id.deny)
 		return &sharedBackend{backend, id}, err
 	})
 	if err != nil {
@@ -103,8 +103,8 @@ func (in *inheritance) acquireBackend(options *config.Store) (*sharedBackend, er
 	return found.(*sharedBackend), nil
 }
 
-func (in *inheritance) releaseBackend(b *sharedBackend) error {
-	_, err := in.backends.Delete(b.id)
+func (s *nodeState) releaseBackend(b *sharedBackend) error {
+	_, err := s.backends.Delete(b.id)
 	return err
 }
 

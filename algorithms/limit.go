@@ -40,7 +40,7 @@ type Limit struct {
 	Delays []Micros
 	// Ban is how long a key stays out once it was refused.
 	Ban Micros
-	// Reserves is the algorithm's own kind, or Pending in place of ForGood.
+	// Reserves is the algorithm's own kind, or Pending in place of Final.
 	Reserves Kind
 	// AwaitsPending makes a request Busy, rather than delayed, while only pending
 	// reservations put it beyond Events.
@@ -51,8 +51,8 @@ type Limit struct {
 type Kind uint8
 
 const (
-	// ForGood needs no settling, and is refunded only if another limit refuses the request.
-	ForGood Kind = iota
+	// Final needs no settling, and is refunded only if another limit refuses the request.
+	Final Kind = iota
 	// Pending is kept or refunded once the response is known.
 	Pending
 	// Slot costs 1, and is refunded when the request ends.

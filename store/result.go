@@ -65,8 +65,8 @@ func (rs Results) Blocked() bool {
 	return false
 }
 
-// Stopped reports whether the request is blocked, or lacks an answer.
-func (rs Results) Stopped() bool {
+// BlockedOrFailed reports whether the request is blocked, or lacks an answer.
+func (rs Results) BlockedOrFailed() bool {
 	for i := range rs {
 		if rs[i].Blocks() || rs[i].Failed() {
 			return true

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// options maps each word that a block takes to its parser. Such a table is the only
-// list of a block's options.
+// options maps each word that a block takes to its parser. The errors for unknown and
+// misplaced options are made from these tables too.
 type options map[string]func(*line) error
 
 // parseBlock runs the parser of each line. Only the repeatable may come twice.

@@ -12,8 +12,8 @@ var errNotShared = errors.New(`nodes share counts only through Redis: add "store
 // A foreignOption is one of mholt/caddy-ratelimit's that means nothing here. It still
 // loads, unless leaving it out would let each node count by itself.
 type foreignOption struct {
-	name, whyNot string
-	value        *json.RawMessage
+	name, whyUnused string
+	value           *json.RawMessage
 }
 
 func (h *HandlerOptions) foreignOptions() []foreignOption {
@@ -24,19 +24,19 @@ func (h *HandlerOptions) foreignOptions() []foreignOption {
 	}
 }
 
-// CheckSharing fails if the options ask for counts to be shared, and no Redis is there to do it.
-func (h *HandlerOptions) CheckSharing(hasRedis bool) error {
-	if h.Distributed != nil && !hasRedis {
+// CheckSharing fails if the options ask for counts to be shared, and no Redis can be there to do it.
+func (h *HandlerOptions) CheckSharing(mayHaveRedis bool) error {
+	if h.Distributed != nil && !mayHaveRedis {
 		return Within("distributed", errNotShared)
 	}
 	return nil
 }
 
-// Unused has a sentence for each option that is given and has no effect.
-func (h *HandlerOptions) Unused() (sentences []string) {
+// UnusedWarnings has a sentence for each option that is given and has no effect.
+func (h *HandlerOptions) UnusedWarnings() (sentences []string) {
 	for _, option := range h.foreignOptions() {
 		if *option.value != nil {
-			sentences = append(sentences, option.name+" has no effect: "+option.whyNot)
+			sentences = append(sentences, option.name+" has no effect: "+option.whyUnused)
 		}
 	}
 	return sentences

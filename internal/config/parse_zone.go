@@ -53,14 +53,14 @@ func expandBody(template string) string {
 }
 
 func (z *Zone) parseKeys(l *line) error {
-	for i, template := range l.args {
-		if i == 0 {
-			z.Key = expandBody(template)
-		} else {
-			z.FallbackKeys = append(z.FallbackKeys, expandBody(template))
-		}
+	if err := l.expect(1, len(l.args), "<template> [<template>...]"); err != nil {
+		return err
 	}
-	return l.expect(1, len(l.args), "<template> [<template>...]")
+	z.Key = expandBody(l.args[0])
+	for _, template := range l.args[1:] {
+		z.FallbackKeys = append(z.FallbackKeys, expandBody(template))
+	}
+	return nil
 }
 
 func (z *Zone) parseAlgorithm(l *line) error {

@@ -15,13 +15,13 @@ import (
 func Request(waiter *limiter.Waiter, demand *policy.Demand, trail *Trail) *Outcome {
 	o := &Outcome{Demand: demand, Trail: trail, waiter: waiter}
 	if demand.Err != nil {
-		o.Rejection = demand.Err
+		o.Err = demand.Err
 		return o
 	}
 	o.reserve()
 
 	if unreadable := demand.Unreadable(); unreadable != nil && !o.Refused() {
-		o.Rejection = unreadable
+		o.Err = unreadable
 	} else if !o.Admitted() && !o.Abandoned {
 		o.Refusal = o.findRefusal()
 	}
@@ -44,7 +44,7 @@ func (o *Outcome) reserve() {
 			}
 			judged.End()
 		}
-		o.hasRemainder = d.ReadBody()
+		o.hasLate = d.ReadBody()
 	}
 
 	switch {
@@ -79,19 +79,20 @@ func (o *Outcome) jittered(wait algorithms.Micros) algorithms.Micros {
 	return wait + algorithms.Micros(float64(wait)*o.Demand.Policy.Options.Jitter*rand.Float64())
 }
 
-// Remainder decides the dry runs whose body was slow, now that the response is out. It
+// Late decides the dry runs whose body was slow, now that the response is out. It
 // returns nil if there are none. The caller must End what it returns.
-func (o *Outcome) Remainder() *Outcome {
-	if !o.hasRemainder || !o.Admitted() {
+func (o *Outcome) Late() *Outcome {
+	if !o.hasLate || !o.Admitted() {
 		return nil
 	}
-	demand := o.Demand.Remainder()
+	demand := o.Demand.Late()
 	if demand == nil {
 		return nil
 	}
-	rest := &Outcome{Demand: demand, Trail: o.Trail, status: o.status}
+	late := &Outcome{Demand: demand, Trail: o.Trail, status: o.status, returned: true}
 	if len(demand.Checks) > 0 {
-		rest.Reservation = o.waiter.Reserve(demand.Checks)
+		late.Reservation = o.waiter.Reserve(demand.Checks)
+		o.Trail.add(late) // a handler further out may have left the same zone for later
 	}
-	return rest
+	return late
 }

@@ -9,23 +9,24 @@ import (
 )
 
 // An Outcome is what one handler made of one request. The request goes on unless it
-// has a Rejection or a Refusal, or is Abandoned.
+// has an Err or a Refusal, or is Abandoned.
 type Outcome struct {
 	Demand *policy.Demand
 	limiter.Reservation
-	// Rejection is set if something other than a limit stops the request.
-	Rejection error
-	// Refusal is set if a limit does.
+	// Err is set if something other than a limit stops the request: a rejection, such as
+	// for an unreadable key, or a matcher's error.
+	Err error
+	// Refusal is set if a limit stops it, or cannot be checked.
 	Refusal *Refusal
 	Trail   *Trail
 
-	waiter       *limiter.Waiter
-	hasRemainder bool
-	passedGates  bool
-	outermost    bool
-	grace        *hangup.Grace
-	status       int  // of the response; 0 until it is known
-	returned     bool // the handler has, and error routes may follow
+	waiter      *limiter.Waiter
+	hasLate     bool // some dry runs still wait for the body
+	passedGates bool
+	outermost   bool
+	grace       *hangup.Grace
+	status      int  // of the response; 0 until it is known
+	returned    bool // set once the handler has returned, though an error route may follow
 }
 
 // An Answer is one zone's, for one of the request's keys.

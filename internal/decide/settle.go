@@ -64,7 +64,7 @@ func (o *Outcome) Returned() { o.returned = true }
 // pending for want of a status.
 func (o *Outcome) End() {
 	if o.status != 0 {
-		o.settleByStatus() // a remainder is reserved after the status is known
+		o.settleByStatus() // a late outcome is reserved after the status is known
 	}
 	if o.grace != nil {
 		o.grace.End()

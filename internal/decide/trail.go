@@ -54,20 +54,21 @@ func (t *Trail) running() []*Outcome {
 }
 
 func (t *Trail) wasAbandoned() bool {
-	return len(t.outcomes) > 0 && t.outcomes[len(t.outcomes)-1].Abandoned
+	return slices.ContainsFunc(t.outcomes, func(o *Outcome) bool { return o.Abandoned })
 }
 
 // HangUpCause is why the client's connection has ended, or nil.
 func (t *Trail) HangUpCause() error { return t.client.Err() }
 
-// Paid implements policy.Earlier. A dry run that would have refused counts as paid, so
+// Paid implements policy.Payments. A dry run that would have refused counts as paid, so
 // that the request is reported once.
 func (t *Trail) Paid(key store.Key) (cost int64) {
 	for _, o := range t.outcomes {
 		for i := range o.Results {
 			result := &o.Results[i]
 			freed := o.returned && result.Limit.Reserves == algorithms.Slot
-			if result.Key == key && (result.Reserved || result.Zone.DryRun) && !freed {
+			wasReported := result.Zone.DryRun && (result.Verdict != algorithms.Allowed || result.Err != nil)
+			if result.Key == key && (result.Reserved || wasReported) && !freed {
 				cost += result.Cost
 			}
 		}
@@ -103,7 +104,7 @@ func (t *Trail) gatesFor(d *policy.Demand) (gates []store.Check) {
 
 func appendBuckets(buckets, checks []store.Check) []store.Check {
 	for _, check := range checks {
-		if check.Limit.Algorithm.Queues && !check.Zone.DryRun {
+		if limiter.TakesTurn(check) {
 			buckets = append(buckets, check)
 		}
 	}

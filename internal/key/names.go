@@ -80,7 +80,8 @@ func LongForm(name string) string {
 	}
 	lower := "{" + strings.ToLower(strings.TrimSpace(name)) + "}"
 	tokens := caddyfile.Segment{{Text: lower}}
-	if shorthands().ApplyToSegment(&tokens); tokens[0].Text != lower {
+	shorthands().ApplyToSegment(&tokens)
+	if tokens[0].Text != lower {
 		return tokens[0].Text
 	}
 	return "{" + name + "}"

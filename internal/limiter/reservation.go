@@ -39,9 +39,10 @@ func (r *Reservation) startRenewing() {
 }
 
 // Admitted reports whether the request may go on.
-func (r *Reservation) Admitted() bool { return !r.Abandoned && !r.Results.Stopped() }
+func (r *Reservation) Admitted() bool { return !r.Abandoned && !r.Results.BlockedOrFailed() }
 
-// Refused reports whether more than pending reservations keep the request out.
+// Refused reports whether the request is out for good: a limit refuses it or cannot be
+// checked. It is false if only pending reservations keep it out.
 func (r *Reservation) Refused() bool {
 	return r.Failure() != nil || !r.Admitted() && r.onlyBusy() == nil
 }
@@ -105,7 +106,7 @@ func (r *Reservation) NextWait() (wait algorithms.Micros) {
 	var usedUp []store.Check
 	for i := range r.Results {
 		result := &r.Results[i]
-		staysSpent := !result.Zone.DryRun && result.Limit.Reserves == algorithms.ForGood
+		staysSpent := !result.Zone.DryRun && result.Limit.Reserves == algorithms.Final
 		if staysSpent && result.Used+result.Cost > result.Limit.Capacity() {
 			usedUp = append(usedUp, result.Check)
 		}

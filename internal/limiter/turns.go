@@ -13,6 +13,9 @@ import (
 // can refund only a bucket's last turn, so with several nodes they would be lost.
 const spareTime = 2 * time.Second
 
+// TakesTurn reports whether a check is for a leaky bucket that is enforced.
+func TakesTurn(check store.Check) bool { return check.Limit.Algorithm.Queues && !check.Zone.DryRun }
+
 // A turn is a time at which a leaky bucket lets one request go.
 type turn struct {
 	at     time.Time
@@ -93,7 +96,7 @@ func (ts *turns) takeSpares(checks []store.Check) (spares map[int]*turn) {
 		return nil
 	}
 	for i := range checks {
-		if !checks[i].Limit.Algorithm.Queues || checks[i].Zone.DryRun {
+		if !TakesTurn(checks[i]) {
 			continue
 		}
 		if spare := ts.takeSpare(bucketOf(&checks[i])); spare != nil {

@@ -8,7 +8,7 @@ func (d *Demand) EnforcesBody() bool {
 }
 
 // ReadBody adds the checks of the zones that need the body. A dry run must not hold up
-// a request, so if only dry runs need a body that is slow, it leaves them for Remainder.
+// a request, so if only dry runs need a body that is slow, it leaves them for Late.
 func (d *Demand) ReadBody() (left bool) {
 	switch {
 	case len(d.awaitingBody) == 0:
@@ -23,15 +23,15 @@ func (d *Demand) ReadBody() (left bool) {
 	return false
 }
 
-// Remainder returns the demand of the zones that ReadBody has left, once the body has
+// Late returns the demand of the zones that ReadBody has left, once the body has
 // passed. It returns nil if the body never ended.
-func (d *Demand) Remainder() *Demand {
+func (d *Demand) Late() *Demand {
 	if !d.Request.LoadBodyIfWhole() {
 		return nil
 	}
-	rest := newDemand(d.Policy, d.Request, d.earlier)
-	rest.addAwaitingBody(d.awaitingBody)
-	return rest
+	late := newDemand(d.Policy, d.Request, d.payments)
+	late.addAwaitingBody(d.awaitingBody)
+	return late
 }
 
 // addAwaitingBody keeps nothing of the body afterwards, since the response may take long.

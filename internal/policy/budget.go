@@ -124,11 +124,11 @@ func (b *Budget) Fits(cost int64) bool {
 			return true
 		}
 	}
-	return b.Limit.Fits(b.charge(cost))
+	return b.Limit.Fits(b.unitsFor(cost))
 }
 
-// charge is what a request of some cost takes from the budget. It takes one slot, whatever it costs.
-func (b *Budget) charge(cost int64) int64 {
+// unitsFor is what a request of some cost takes from the budget. It takes one slot, whatever it costs.
+func (b *Budget) unitsFor(cost int64) int64 {
 	if b.Limit.Reserves == algorithms.Slot {
 		return min(cost, 1)
 	}

@@ -14,9 +14,9 @@ import (
 // MaxLogged is how many characters of a client's text a log line shows.
 const MaxLogged = 512
 
-// Earlier is the handlers that a request has passed already.
-type Earlier interface {
-	// Paid is what they have reserved on a key. A request pays each key once.
+// Payments are those that a request has made in other handlers.
+type Payments interface {
+	// Paid is what it has reserved on a key. A request pays each key once.
 	Paid(store.Key) int64
 }
 
@@ -33,7 +33,7 @@ type Demand struct {
 	// then incomplete.
 	Err error
 
-	earlier      Earlier
+	payments     Payments
 	reader       key.Reader
 	awaitingBody []claim
 	// The handler's cost rules run once, however many zones use them.
@@ -67,12 +67,12 @@ type claim struct {
 
 // Identify works out what a request owes. It returns nil if that is nothing. It reads no
 // body: the zones that need one are set aside for ReadBody.
-func (p *Policy) Identify(r *request.Request, earlier Earlier) *Demand {
+func (p *Policy) Identify(r *request.Request, payments Payments) *Demand {
 	applies, err := p.appliesTo(r)
 	if !applies && err == nil {
 		return nil
 	}
-	d := newDemand(p, r, earlier)
+	d := newDemand(p, r, payments)
 	d.Err = err
 	for i := 0; i < len(p.Zones) && d.Err == nil; i++ {
 		d.addZone(p.Zones[i])
@@ -83,8 +83,8 @@ func (p *Policy) Identify(r *request.Request, earlier Earlier) *Demand {
 	return d
 }
 
-func newDemand(p *Policy, r *request.Request, earlier Earlier) *Demand {
-	d := &Demand{Policy: p, Request: r, earlier: earlier, reader: key.Reader{Request: r}}
+func newDemand(p *Policy, r *request.Request, payments Payments) *Demand {
+	d := &Demand{Policy: p, Request: r, payments: payments, reader: key.Reader{Request: r}}
 	d.Checks, d.Origins = d.oneCheck[:0], d.oneOrigin[:0]
 	if len(p.Zones) > 1 {
 		likely := min(len(p.Zones), 8)
@@ -122,7 +122,7 @@ func (d *Demand) claimOf(zone *Zone) (claim, error) {
 	if err := d.Request.ProveAddress(); err != nil {
 		return claim{}, err
 	}
-	c := claim{zone: zone, limit: zone.Limit, cost: zone.charge(d.price)}
+	c := claim{zone: zone, limit: zone.Limit, cost: zone.unitsFor(d.price)}
 	if zone.RoleSource != nil {
 		c.limit = zone.LimitFor(d.Request.Placeholder(zone.RoleSource.Name))
 	}
@@ -143,7 +143,7 @@ func (d *Demand) addChecks(c claim) {
 	}
 	for n := range identity.Len() {
 		check := store.Check{Zone: &c.zone.Zone, Key: identity.Key(n), Limit: c.limit}
-		check.Cost = c.cost - d.earlier.Paid(check.Key)
+		check.Cost = c.cost - d.payments.Paid(check.Key)
 		if check.Cost <= 0 {
 			continue
 		}

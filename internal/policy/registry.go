@@ -19,7 +19,7 @@ type Registry struct {
 
 type registered struct {
 	uses  []*Zone
-	where string // the first of them is
+	where string // says where the first use is written
 }
 
 // Add fails if the zone's name has another budget already. where says where this use is,

@@ -26,8 +26,8 @@ type Responder struct {
 func (rs *Responder) Respond(o *decide.Outcome, next caddyhttp.Handler) error {
 	w := newWriter(o)
 	switch {
-	case o.Rejection != nil:
-		return w.finish(rs.reject(w, o.Rejection))
+	case o.Err != nil:
+		return w.finish(rs.reject(w, o.Err))
 	case o.Refusal != nil:
 		return w.finish(rs.reject(w, rejectionFor(o.Refusal)))
 	case o.Abandoned:

@@ -52,7 +52,7 @@ func (s *Store) Reserve(checks []store.Check) store.Results {
 		return results
 	}
 	if s.options.Deny {
-		store.ReserveInSteps(s, checks, results, store.Results.Stopped) // refunds what other shards have reserved
+		store.ReserveInSteps(s, checks, results, store.Results.BlockedOrFailed) // refunds what other shards have reserved
 		return results
 	}
 	store.ReserveInSteps(s, checks, results, store.Results.Blocked, store.Step{Store: s.standInFor(results), Picks: failedIn(results)})

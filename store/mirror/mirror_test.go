@@ -65,11 +65,11 @@ func TestOnlyWhatWasNeverSentAndStaysSpentIsOwed(t *testing.T) {
 		settle func(store.Receipt) store.Settlement
 		want   int64
 	}{
-		"spent":             {(*storetest.Link).Cut, algorithms.ForGood, store.Receipt.Keep, 3},
-		"cancelled":         {(*storetest.Link).Cut, algorithms.ForGood, store.Receipt.Refund, 0},
+		"spent":             {(*storetest.Link).Cut, algorithms.Final, store.Receipt.Keep, 3},
+		"cancelled":         {(*storetest.Link).Cut, algorithms.Final, store.Receipt.Refund, 0},
 		"kept":              {(*storetest.Link).Cut, algorithms.Pending, store.Receipt.Keep, 3},
 		"refunded":          {(*storetest.Link).Cut, algorithms.Pending, store.Receipt.Refund, 0},
-		"in doubt":          {(*storetest.Link).LoseReplies, algorithms.ForGood, store.Receipt.Keep, 0},
+		"in doubt":          {(*storetest.Link).LoseReplies, algorithms.Final, store.Receipt.Keep, 0},
 		"in doubt and kept": {(*storetest.Link).LoseReplies, algorithms.Pending, store.Receipt.Keep, 0},
 	} {
 		s, shared := open(nil)

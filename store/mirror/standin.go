@@ -40,7 +40,7 @@ func (s *standIn) owe(results store.Results) store.Results {
 		banBeganNow := r.Ban > 0 && r.Ban == r.Limit.Ban
 		switch {
 		case !errors.Is(r.Outage, store.ErrNotApplied):
-		case r.Reserved && r.Limit.Reserves == algorithms.ForGood:
+		case r.Reserved && r.Limit.Reserves == algorithms.Final:
 			s.shared.Owe(r.Check, r.Cost)
 		case banBeganNow:
 			s.shared.Owe(r.Check, 0)

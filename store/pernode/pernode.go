@@ -25,7 +25,7 @@ func (s *Store) Reserve(checks []store.Check) store.Results {
 		return s.shared.Reserve(checks)
 	}
 	results := store.ResultsFor(checks)
-	store.ReserveInSteps(s, checks, results, store.Results.Stopped,
+	store.ReserveInSteps(s, checks, results, store.Results.BlockedOrFailed,
 		store.Step{Store: s.shared, Picks: func(i int) bool { return !isPerNode(checks[i]) }},
 		store.Step{Store: s.local, Picks: func(i int) bool { return isPerNode(checks[i]) }},
 	)

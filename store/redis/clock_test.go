@@ -12,7 +12,7 @@ import (
 )
 
 func TestStalledServerMakesNoChargeThatNobodyCouldRefund(t *testing.T) {
-	for kind, want := range map[algorithms.Kind]int64{algorithms.ForGood: 1, algorithms.Pending: 0} {
+	for kind, want := range map[algorithms.Kind]int64{algorithms.Final: 1, algorithms.Pending: 0} {
 		server := redistest.Start(t)
 		s, err := New(Config{URL: server.URL(), Timeout: 200 * time.Millisecond})
 		if err != nil {

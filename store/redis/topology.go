@@ -24,11 +24,11 @@ var errNoOwner = notApplied(errors.New("no server of the cluster holds this key'
 
 var errSomeUnowned = errors.New("some slots of the cluster have no server, so their keys are limited on each node: run redis-cli --cluster fix")
 
-// topology knows which primary holds each slot, and keeps a lane to each.
+// topology knows which primary holds each hash slot, and keeps a lane to each.
 // go-redis's cluster client would make every shard wait for the slowest, and
 // may send a command twice.
 //
-// Unless the config says Cluster, the given server holds all slots until it shows
+// Unless the config says Cluster, the given server holds them all until it shows
 // otherwise. Many services keep their shards behind that one address.
 type topology struct {
 	target *target
@@ -36,7 +36,7 @@ type topology struct {
 	// redirected is set once a server has pointed to another.
 	redirected atomic.Bool
 	slots      atomic.Pointer[[slotCount]*lane]
-	// discovery is open while no server has ever told us the slots.
+	// discovery is open while no server has ever told us its hash slots.
 	discovery *breaker
 
 	mu    sync.Mutex

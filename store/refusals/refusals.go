@@ -10,8 +10,8 @@ import (
 	"github.com/caddysluice/caddy-sluice/store/memory"
 )
 
-// Store repeats what the store behind it has just refused, and foresees what a
-// per-node zone will. Only time gives such a key room again, so the answer is the one
+// Store repeats what the store behind it has just refused, and knows what a
+// per-node zone will refuse. Only time gives such a key room again, so the answer is the one
 // that the store behind would give.
 //
 // It can err towards refusing, for up to a second after another node has reset a key.
@@ -38,11 +38,13 @@ func (s *Store) Reset(checks []store.Check) store.Results {
 
 func (s *Store) decide(verb func([]store.Check) store.Results, checks []store.Check) store.Results {
 	now := s.local.Now()
-	if results, sure, complete := s.foresee(checks, now); sure && complete {
+	expected, surelyRefused, mayRefuseMore := s.expect(checks, now)
+	switch {
+	case surelyRefused && !mayRefuseMore:
 		// The per-node zones may have a ban to start.
-		store.Fill(results, s.local.Judge, checks, func(i int) bool { return checks[i].Zone.PerNode })
-		return results
-	} else if sure {
+		store.Fill(expected, s.local.Judge, checks, func(i int) bool { return checks[i].Zone.PerNode })
+		return expected
+	case surelyRefused:
 		verb = s.Store.Judge
 	}
 
@@ -55,30 +57,30 @@ func (s *Store) decide(verb func([]store.Check) store.Results, checks []store.Ch
 	return results
 }
 
-// foresee reports whether a refusal is sure without asking the shared store, and whether
-// the results are complete. They are not if the node's copy expects a further refusal,
-// which may have the longer wait or start a ban.
-func (s *Store) foresee(checks []store.Check, now algorithms.Micros) (results store.Results, sure, complete bool) {
+// expect answers from what this node knows. If its copy shows that a further zone may
+// refuse, the shared store still has to be asked: that zone may have the longer wait, or
+// a ban to start.
+func (s *Store) expect(checks []store.Check, now algorithms.Micros) (results store.Results, surelyRefused, mayRefuseMore bool) {
 	isKnownHere := func(check store.Check) bool { return check.Zone.PerNode || s.recent.find(&check, now) != nil }
 	if !slices.ContainsFunc(checks, isKnownHere) {
 		return nil, false, false
 	}
-	results, complete = s.local.Peek(checks), true
+	results = s.local.Peek(checks)
 	for i := range results {
 		switch cached := s.recent.find(&checks[i], now); {
 		case cached != nil:
-			results[i].Result, sure = cached.resultAt(now), true
+			results[i].Result, surelyRefused = cached.resultAt(now), true
 		case results[i].Blocks() && checks[i].Zone.PerNode:
-			sure = true
+			surelyRefused = true
 		case results[i].Blocks():
-			complete = false
+			mayRefuseMore = true
 		}
 	}
-	return results, sure, complete
+	return results, surelyRefused, mayRefuseMore
 }
 
 // isRepeatable is true of a shared store's refusal that no refund could end early.
 func isRepeatable(r *store.Result) bool {
 	isShared := !r.Zone.PerNode && r.Outage == nil
-	return r.Blocks() && r.Verdict == algorithms.Refused && isShared && r.Limit.Reserves == algorithms.ForGood
+	return r.Blocks() && r.Verdict == algorithms.Refused && isShared && r.Limit.Reserves == algorithms.Final
 }

@@ -145,18 +145,18 @@ func changedLimit(s *story, a *algorithms.Algorithm) {
 func delays(s *story, a *algorithms.Algorithm) {
 	l := pending(Limit(a, 2, hour))
 	l.Delays = []algorithms.Micros{micros(second), micros(4 * second)}
-	patient := *l
-	patient.AwaitsPending = true
+	awaiting := *l
+	awaiting.AwaitsPending = true
 
 	first, other := s.reserve(l, 1).passes(), s.reserve(l, 1).passes()
-	s.reserve(&patient, 1).is(algorithms.Busy)
+	s.reserve(&awaiting, 1).is(algorithms.Busy)
 	first.keep()
 	other.keep()
 	for _, delay := range l.Delays {
 		next := s.reserve(l, 1).passes()
 		next.expect(l.Delay(next.Used) == delay, "a delay of "+delay.Duration().String()).keep()
 	}
-	s.reserve(&patient, 1).is(algorithms.Refused)
+	s.reserve(&awaiting, 1).is(algorithms.Refused)
 }
 
 func refunds(s *story, a *algorithms.Algorithm) {

@@ -149,7 +149,8 @@ func (w *jsonWalk) member(d *jx.Decoder, key string, wanted []string) error {
 	for len(wanted) > 0 {
 		rest, ok := cutName(key, wanted[0])
 		next, _ := utf8.DecodeRuneInString(rest)
-		switch wanted = wanted[1:]; {
+		wanted = wanted[1:]
+		switch {
 		case !ok:
 			return d.Skip()
 		case rest == "":

@@ -27,7 +27,8 @@ func readPartHeader(header string) (p partHeader, err error) {
 		if !found || !httpguts.ValidHeaderFieldName(key) || strings.ContainsFunc(value, control) {
 			return p, errPartHeader
 		}
-		switch value = strings.TrimSpace(value); {
+		value = strings.TrimSpace(value)
+		switch {
 		case strings.EqualFold(key, "Content-Disposition"):
 			// An odd one does no harm if it cannot name the field, which only an encoding could hide.
 			dispositions++

@@ -103,7 +103,8 @@ func (b *Body) grow(p plan) error {
 		b.mu.Unlock()
 		release, err := b.reserve(p, more)
 		b.mu.Lock()
-		if b.pace.begin(time.Now()); err != nil {
+		b.pace.begin(time.Now())
+		if err != nil {
 			return err
 		}
 		b.room = append(b.room, release)

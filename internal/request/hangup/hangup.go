@@ -23,8 +23,8 @@ type Grace struct {
 }
 
 // Begin changes r's context in place, since Caddy's placeholders and log read that
-// very request. Once the client has left, the request needs a seat, which enter
-// returns nil for if there is none. Closing exit ends the grace early. The caller
+// very request. Once the client has left, the request has to enter the wait queue,
+// and enter returns nil if that is full. Closing exit ends the grace early. The caller
 // must End it.
 func Begin(r *http.Request, enter func() (leave func()), exit <-chan struct{}) *Grace {
 	g := &Grace{request: r, original: r.Context(), known: make(chan struct{})}
@@ -52,7 +52,7 @@ func Begin(r *http.Request, enter func() (leave func()), exit <-chan struct{}) *
 // StatusKnown lets a hang-up cancel the request again. It is called at most once.
 func (g *Grace) StatusKnown() { close(g.known) }
 
-// Denied reports whether the request was cancelled at once, for want of a seat.
+// Denied reports whether the request was cancelled at once, since the wait queue was full.
 func (g *Grace) Denied() bool { return g.denied.Load() }
 
 // End gives the request its own context back.

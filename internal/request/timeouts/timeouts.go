@@ -1,5 +1,5 @@
-// Package timeouts stops a server's read and write timeouts while a request is
-// held. They are meant for slow clients, and a hold is not the client's doing.
+// Package timeouts stops a server's read and write timeouts while a request waits.
+// They are meant for slow clients, and that wait is not the client's doing.
 package timeouts
 
 import (

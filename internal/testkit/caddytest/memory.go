@@ -23,7 +23,8 @@ func enforceMemoryCap() {
 	}
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
 	for range time.Tick(20 * time.Millisecond) {
-		if metrics.Read(samples); samples[0].Value.Uint64() > most {
+		metrics.Read(samples)
+		if samples[0].Value.Uint64() > most {
 			panic(fmt.Sprintf("out of memory: %d bytes, with a cap of %d", samples[0].Value.Uint64(), most))
 		}
 	}
