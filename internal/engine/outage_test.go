@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/memory"
@@ -221,6 +222,19 @@ func TestSlotsInAnOutage(t *testing.T) {
 		n.sharedUses(slot(6), 2)
 		n.settle(during.Receipt().Refund())
 		n.sharedUses(slot(6), 1)
+	})
+}
+
+func TestSlotTakenInAnOutageReachesTheOtherNodesAsSoonAsItCan(t *testing.T) {
+	withNode(t, nodeOptions{}, func(n node) {
+		l, slot := limiter.New(n.store, limiter.SystemClock{}, func() {}), storetest.Check("key", storetest.Limit(algorithms.Concurrency, 3, 0), 1)
+		defer l.Retire()
+		n.Cut()
+		socket := l.Reserve([]store.Check{slot})
+		defer socket.End()
+		time.Sleep(1100 * time.Millisecond)
+		n.mend()
+		n.sharedUses(slot, 1)
 	})
 }
 

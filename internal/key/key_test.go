@@ -101,6 +101,27 @@ func TestKeyCoversTheZoneTheAlgorithmAndTheWindowOnly(t *testing.T) {
 	}
 }
 
+// The texts are made of the bytes that could pass for a length.
+func TestNoTwoListsOfValuesShareAKey(t *testing.T) {
+	texts := []string{"\x01", "\x02", "\x03"}
+	for _, start := range texts {
+		for _, more := range []string{"\x01", "\x02", "\x01\x01", "\x01\x02", "\x02\x01"} {
+			texts = append(texts, start+more)
+		}
+	}
+	seen := map[[16]byte][]value{}
+	for _, a := range texts {
+		for _, b := range texts {
+			values := []value{{text: a}, {text: b}}
+			key := hash(new(Template), values)
+			if other, taken := seen[key]; taken {
+				t.Fatalf("%q, %q and %q, %q", a, b, other[0].text, other[1].text)
+			}
+			seen[key] = values
+		}
+	}
+}
+
 // Two requests share a key exactly when their template and values are the same.
 func FuzzTemplates(f *testing.F) {
 	f.Add("", "xy", "z", "x", "yz")

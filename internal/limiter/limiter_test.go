@@ -191,3 +191,26 @@ func TestResetStillCountsFromTheDecisionAfterASlowAnswer(t *testing.T) {
 		}
 	})
 }
+
+// slowRenewals is a store whose renewals take a second to arrive.
+type slowRenewals struct{ store.Store }
+
+func (s slowRenewals) Renew(receipts []store.Receipt) store.Results {
+	time.Sleep(time.Second)
+	return s.Store.Renew(receipts)
+}
+
+func TestRenewalThatOvertakesTheEndLeavesNoSlotBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, slot := slowRenewals{memory.New(nil)}, []store.Check{storetest.Check("key", storetest.Limit(algorithms.Concurrency, 1, 0), 1)}
+		l := limiter.New(s, limiter.SystemClock{}, func() {})
+		defer l.Retire()
+		socket := l.Reserve(slot)
+		time.Sleep(5500 * time.Millisecond) // its first renewal is on its way
+		socket.End()
+		time.Sleep(time.Second)
+		if used := s.Peek(slot)[0].Used; used != 0 {
+			t.Errorf("%d slots are taken", used)
+		}
+	})
+}

@@ -99,6 +99,17 @@ func TestBodyIsReadOnlyWhenAsked(t *testing.T) {
 	}
 }
 
+func TestMatcherThatFailsFailsTheRequestUnlessItsZoneIsADryRun(t *testing.T) {
+	for _, dry := range []bool{false, true} {
+		p := provision(t, fmt.Sprintf(`{"rate_limits": {
+			"broken": {"match": [{"expression": "int({http.request.uri.path}) > 0"}], "key": "static", "max_events": 1, "window": "1m", "dry_run": %v},
+			"site": {"key": "static", "max_events": 100, "window": "1m"}}}`, dry))
+		if d := p.Identify(requesttest.New("/", ""), paid(0)); (d.Err == nil) != dry || dry && owed(d) != "site 1/100" {
+			t.Errorf("dry run %v: it owes %q, with the error %v", dry, owed(d), d.Err)
+		}
+	}
+}
+
 func TestOneNameIsOneBudget(t *testing.T) {
 	const first = `"key": "static", "max_events": 5, "window": "1m"`
 	for second, same := range map[string]bool{

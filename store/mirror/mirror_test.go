@@ -82,3 +82,33 @@ func TestOnlyWhatWasNeverSentAndStaysSpentIsOwed(t *testing.T) {
 		}
 	}
 }
+
+// twoShards has all zones but storetest.Zone on a second shard, which is cut off.
+type twoShards struct{ store.Store }
+
+func (twoShards) Owe(store.Check, int64) {}
+func (twoShards) Pay(store.Check)        {}
+
+func (s twoShards) Reserve(checks []store.Check) store.Results {
+	results := store.ResultsFor(checks)
+	for i := range results {
+		results[i].Err = storetest.ErrCut
+	}
+	store.Fill(results, s.Store.Reserve, checks, func(i int) bool { return checks[i].Zone == storetest.Zone })
+	return results
+}
+
+func TestRequestThatALostShardStopsIsRefundedOnTheOthers(t *testing.T) {
+	for deny, admitted := range map[bool]int64{false: 2, true: 0} {
+		shared := memory.New(nil)
+		s := mirror.New(twoShards{shared}, memory.New(nil), mirror.Options{Deny: deny})
+		lost := storetest.Check("lost", storetest.Limit(algorithms.SlidingLog, 2, time.Hour), 1)
+		lost.Zone = &store.Zone{Name: "lost"}
+		for range 5 {
+			s.Reserve(append(hourly(1), lost))
+		}
+		if used := shared.Peek(hourly(1))[0].Used; used != admitted {
+			t.Errorf("deny %v: the shard that is up has %d used, want %d", deny, used, admitted)
+		}
+	}
+}

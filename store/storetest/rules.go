@@ -30,6 +30,7 @@ var rules = []rule{
 	{"one call keeps and refunds", "count_status", mixedSettlements},
 	{"renewal keeps reservations pending", "count_status", renewal},
 	{"bans", "ban", bans},
+	{"one refusal hides no other zone's ban", "ban", everyBanStarts},
 	{"judging starts a ban", "ban", judgingBans},
 	{"retry is exact", "window", retryIsExact},
 	{"demand is bounded and met", "window", boundedAndMet},
@@ -197,6 +198,18 @@ func judgingBans(s *story, a *algorithms.Algorithm) {
 	s.judge(l).refusedFor(hour)
 	s.at(30 * minute)
 	s.reserve(l, 1).refusedFor(30 * minute)
+}
+
+func everyBanStarts(s *story, a *algorithms.Algorithm) {
+	plain, banning := Limit(a, 1, minute), Limit(a, 1, minute)
+	banning.Ban = micros(hour)
+	for _, zone := range []*store.Zone{Zone, PerNode} {
+		checks := []store.Check{s.check(zone.Name+"plain", plain, 1), s.check(zone.Name+"banning", banning, 1)}
+		checks[1].Zone = zone
+		s.reserveAll(checks...)[1].passes()
+		s.reserveAll(checks[0])[0].is(algorithms.Refused)
+		s.reserveAll(checks...)[1].refusedFor(hour)
+	}
 }
 
 func mixedSettlements(s *story, a *algorithms.Algorithm) {
