@@ -37,7 +37,6 @@ type nodeState struct {
 // all limits out of the config and putting them back hands out no fresh quota.
 func takeOverState(clock limiter.Clock) *nodeState {
 	found, _, _ := handover.LoadOrNew(config.Name, func() (caddy.Destructor, error) {
-		redis.RouteLogs(currentLog)
 		counters := observe.NewCounters()
 		e := engine.New(engine.Options{Clock: clock, Log: currentLog, OnStoreError: counters.StoreFailed, OnRoundTrip: counters.StoreAnswered})
 		s := &nodeState{engine: e, counters: counters, bodies: buffer.NewPool(), backends: caddy.NewUsagePool()}
@@ -93,6 +92,7 @@ func (s *nodeState) acquireBackend(options *config.Store) (*sharedBackend, error
 		if settings == nil {
 			return &sharedBackend{s.engine.OpenMemory(), id}, nil
 		}
+		redis.RouteLogs(currentLog)
 		settings.Reread = options.Resolve
 		backend, err := s.engine.OpenRedis(*settings, id.deny)
 		return &sharedBackend{backend, id}, err

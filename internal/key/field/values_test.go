@@ -60,6 +60,7 @@ var jsonReadings = []reading{
 	{"top-level array", "email", jsonType, `[{"email":"a"},"x",{"email":"b"}]`, "a b"},
 	{"deepest", "email", jsonType, `{"email":` + nest(maxDepth-1, `"a"`) + `}`, "a"},
 	{"Latin-1", "email", jsonType + "; charset=iso-8859-1", "{\"email\":\"\xE9\"}", "e"},
+	{"Latin-1 key", "é", jsonType + "; charset=iso-8859-1", "{\"\xE9\":\"a\"}", "a"},
 	{"also a form", "email", formType, `{"email":"a","x":"&email=b&"}`, "a b"},
 }
 
