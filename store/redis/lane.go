@@ -76,6 +76,7 @@ func (l *lane) close() {
 
 func (l *lane) run() {
 	defer close(l.closed)
+	l.watchSentinels()
 	l.probe()
 	for {
 		select {

@@ -180,6 +180,7 @@ func (l *lane) hangUp() {
 	if login := l.target.current().SentinelPassword; l.target.SentinelMaster == "" || login != l.sentinelLogin {
 		_ = l.client.Close()
 		l.client, l.sentinelLogin = l.target.primary(l.address), login
+		l.watchSentinels()
 	}
 }
 

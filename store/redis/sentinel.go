@@ -1,0 +1,40 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+)
+
+const (
+	sentinelInterval = time.Second
+	// noNetwork makes a dial fail at its last step, once the address has been looked up.
+	noNetwork = "none"
+)
+
+// watchSentinels keeps asking where the primary is, for as long as the lane has its
+// present client. go-redis asks only when it dials, and otherwise listens to one
+// Sentinel, even a dead one. After a planned failover the old primary goes on taking
+// writes, so nothing else would show that they are lost.
+func (l *lane) watchSentinels() {
+	if l.target.SentinelMaster == "" {
+		return
+	}
+	// This dialer replaces a Sentinel that does not answer, and drops the connection to
+	// a server that is no longer the primary.
+	dial := l.client.Options().Dialer
+	go func() {
+		for {
+			select {
+			case <-time.After(sentinelInterval):
+			case <-l.closing:
+				return
+			}
+			if _, err := dial(context.Background(), noNetwork, ""); errors.Is(err, goredis.ErrClosed) {
+				return
+			}
+		}
+	}()
+}
