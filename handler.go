@@ -105,7 +105,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 
 	// A dry run does not wait for a slow body, and is counted once that has passed.
 	if late := outcome.Late(); late != nil {
-		defer late.End()
 		h.observer.Report(late)
 	}
 	return err

@@ -125,3 +125,56 @@ func TestMetricsCountAZoneOnceByWhatItDid(t *testing.T) {
 		}
 	}
 }
+
+// dryRunTwice puts one dry run in two handlers, of which the outer logs keys and the
+// inner costs more.
+func dryRunTwice(options string) string {
+	zone := "zone dry {\nkey {body.email}\ndry_run\n" + options + "\n}\n"
+	return "rate_limit {\n" + zone + "log_key\n}\nrate_limit {\n" + zone + "cost 2\n}\nreverse_proxy {$APP}"
+}
+
+func TestDryRunInTwoHandlersReportsARefusalOnce(t *testing.T) {
+	t.Parallel()
+	s := start(t, config("", dryRunTwice("events 2\nwindow 1h")), startBackend(t, echo))
+	refusals := decisions("dry", "dry_run_refused")
+	s.expect(postForm("/", "email=ann"), 200, 200)
+	if got := s.metric(refusals); got != 1 {
+		t.Errorf("%v refusals for one request over the limit", got)
+	}
+	s.expect(postJSON("/", "{broken"), 200)
+	if got := s.metric(refusals); got != 2 {
+		t.Errorf("%v refusals after one more without a key", got)
+	}
+}
+
+func TestSlowBodyBelongsToTheOutermostDryRun(t *testing.T) {
+	t.Parallel()
+	slowly := func(t *testing.T, options string) *site {
+		asked := make(chan struct{}, 2)
+		s := start(t, config("", dryRunTwice(options)), startBackend(t, func(w http.ResponseWriter, r *http.Request) {
+			asked <- struct{}{}
+			echo(w, r)
+		}))
+		// On one connection, each request has ended before the next begins.
+		w := s.open("/", "Transfer-Encoding: chunked")
+		for _, next := range []string{"POST / HTTP/1.1\r\nHost: 127.0.0.1\r\nTransfer-Encoding: chunked\r\n\r\n", ""} {
+			w.write("6\r\nemail=\r\n")
+			<-asked
+			w.write("3\r\nann\r\n0\r\n\r\n")
+			w.reply().is(200)
+			w.write(next)
+		}
+		return s
+	}
+	t.Run("which logs its key", func(t *testing.T) {
+		slowly(t, "events 2\nwindow 1h").AwaitLog(`"key":"ann"`)
+	})
+	t.Run("which takes the one slot", func(t *testing.T) {
+		s := slowly(t, "events 1\nalgorithm concurrency")
+		s.awaitMetric(decisions("dry", "allowed"), 2)
+		s.awaitUsed(0, "dry", "ann")
+		if got := s.metric(decisions("dry", "dry_run_refused")); got != 0 {
+			t.Errorf("%v refusals of requests that came one after the other", got)
+		}
+	})
+}

@@ -25,9 +25,7 @@ func Request(waiter *limiter.Waiter, demand *policy.Demand, trail *Trail) *Outco
 	} else if !o.Admitted() && !o.Abandoned {
 		o.Refusal = o.findRefusal()
 	}
-	if len(o.Results) > 0 {
-		trail.add(o)
-	}
+	trail.add(o)
 	return o
 }
 
@@ -44,7 +42,9 @@ func (o *Outcome) reserve() {
 			}
 			judged.End()
 		}
-		o.hasLate = d.ReadBody()
+		if o.awaitsBody = d.ReadBody(); o.awaitsBody {
+			o.Trail.awaitingBody = append(o.Trail.awaitingBody, o)
+		}
 	}
 
 	switch {
@@ -77,22 +77,4 @@ func (o *Outcome) findRefusal() *Refusal {
 
 func (o *Outcome) jittered(wait algorithms.Micros) algorithms.Micros {
 	return wait + algorithms.Micros(float64(wait)*o.Demand.Policy.Options.Jitter*rand.Float64())
-}
-
-// Late decides the dry runs whose body was slow, now that the response is out. It
-// returns nil if there are none. The caller must End what it returns.
-func (o *Outcome) Late() *Outcome {
-	if !o.hasLate || !o.Admitted() {
-		return nil
-	}
-	demand := o.Demand.Late()
-	if demand == nil {
-		return nil
-	}
-	late := &Outcome{Demand: demand, Trail: o.Trail, status: o.status, returned: true}
-	if len(demand.Checks) > 0 {
-		late.Reservation = o.waiter.Reserve(demand.Checks)
-		o.Trail.add(late) // a handler further out may have left the same zone for later
-	}
-	return late
 }

@@ -21,12 +21,14 @@ type Outcome struct {
 	Trail   *Trail
 
 	waiter      *limiter.Waiter
-	hasLate     bool // some dry runs still wait for the body
+	awaitsBody  bool     // some dry runs have been left for later
+	late        *Outcome // theirs, once it is decided
 	passedGates bool
 	outermost   bool
 	grace       *hangup.Grace
 	status      int  // of the response; 0 until it is known
 	returned    bool // set once the handler has returned, though an error route may follow
+	ended       bool
 }
 
 // An Answer is one zone's, for one of the request's keys.

@@ -63,8 +63,9 @@ func (o *Outcome) Returned() { o.returned = true }
 // End runs last, also after a panic. It frees the request's slots, and keeps what is still
 // pending for want of a status.
 func (o *Outcome) End() {
-	if o.status != 0 {
-		o.settleByStatus() // a late outcome is reserved after the status is known
+	o.ended = true
+	if o.late != nil {
+		o.endLate()
 	}
 	if o.grace != nil {
 		o.grace.End()

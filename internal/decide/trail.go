@@ -19,6 +19,10 @@ const trailName = "}rate_limit"
 // A Trail is the outcomes of all handlers that have asked a store about one request, in order.
 type Trail struct {
 	outcomes []*Outcome
+	// awaitingBody has the outcomes that have left dry runs for later, outermost first.
+	awaitingBody []*Outcome
+	// stoppedBy names the dry runs that would not have let the request go on.
+	stoppedBy []string
 	// client ends when the client leaves, which the request's own context may not.
 	client         context.Context
 	outlivesClient bool
@@ -39,9 +43,22 @@ func TrailOf(r *http.Request) *Trail {
 	return t
 }
 
+// add keeps an outcome only if it has asked a store.
 func (t *Trail) add(o *Outcome) {
-	o.outermost = len(t.running()) == 0
-	t.outcomes = append(t.outcomes, o)
+	for _, invalid := range o.Demand.Invalid {
+		if invalid.Zone.DryRun {
+			t.stoppedBy = append(t.stoppedBy, invalid.Zone.Name)
+		}
+	}
+	for i := range o.Results {
+		if result := &o.Results[i]; result.Zone.DryRun && (result.Verdict != algorithms.Allowed || result.Err != nil) {
+			t.stoppedBy = append(t.stoppedBy, result.Zone.Name)
+		}
+	}
+	if len(o.Results) > 0 {
+		o.outermost = len(t.running()) == 0
+		t.outcomes = append(t.outcomes, o)
+	}
 }
 
 // running returns the outcomes since the last handler that has returned.
@@ -60,15 +77,16 @@ func (t *Trail) wasAbandoned() bool {
 // HangUpCause is why the client's connection has ended, or nil.
 func (t *Trail) HangUpCause() error { return t.client.Err() }
 
-// Paid implements policy.Payments. A dry run that would have refused counts as paid, so
-// that the request is reported once.
+// WouldHaveStopped implements policy.Payments.
+func (t *Trail) WouldHaveStopped(zone string) bool { return slices.Contains(t.stoppedBy, zone) }
+
+// Paid implements policy.Payments.
 func (t *Trail) Paid(key store.Key) (cost int64) {
 	for _, o := range t.outcomes {
 		for i := range o.Results {
 			result := &o.Results[i]
-			freed := o.returned && result.Limit.Reserves == algorithms.Slot
-			wasReported := result.Zone.DryRun && (result.Verdict != algorithms.Allowed || result.Err != nil)
-			if result.Key == key && (result.Reserved || wasReported) && !freed {
+			freed := o.ended && result.Limit.Reserves == algorithms.Slot
+			if result.Key == key && result.Reserved && !freed {
 				cost += result.Cost
 			}
 		}

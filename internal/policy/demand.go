@@ -18,6 +18,9 @@ const MaxLogged = 512
 type Payments interface {
 	// Paid is what it has reserved on a key. A request pays each key once.
 	Paid(store.Key) int64
+	// WouldHaveStopped reports whether the dry run of that name has already found the
+	// request out. Enforced, it would not have been asked again.
+	WouldHaveStopped(zone string) bool
 }
 
 // A Demand is what one request owes the zones of one policy.
@@ -132,6 +135,9 @@ func (d *Demand) claimOf(zone *Zone) (claim, error) {
 // addChecks adds one for each key that the request has in the claim's zone, or notes
 // why it has none.
 func (d *Demand) addChecks(c claim) {
+	if c.zone.DryRun && d.payments.WouldHaveStopped(c.zone.Name) {
+		return
+	}
 	identity, err := d.reader.Identify(c.zone.Keys)
 	if err != nil {
 		if cause, isInvalid := errors.AsType[*rejection.Error](err); isInvalid {

@@ -43,6 +43,8 @@ type paid int64
 
 func (p paid) Paid(store.Key) int64 { return int64(p) }
 
+func (paid) WouldHaveStopped(string) bool { return false }
+
 // owed lists checks as "zone cost/limit".
 func owed(d *policy.Demand) string {
 	if d == nil {
