@@ -14,20 +14,29 @@ import (
 
 func TestPlannedFailoverIsFollowedThoughNoSentinelAnnouncesIt(t *testing.T) {
 	t.Parallel()
-	for name, lose := range map[string]func(*faultproxy.Proxy){
-		"the one in use is dead":   (*faultproxy.Proxy).Close,
-		"the one in use is silent": func(p *faultproxy.Proxy) { p.Blackhole(true) },
+	for name, tt := range map[string]struct {
+		lose          func(*faultproxy.Proxy)
+		firstPassword string
+	}{
+		"the one in use is dead":         {(*faultproxy.Proxy).Close, "for-sentinel"},
+		"the one in use is silent":       {func(p *faultproxy.Proxy) { p.Blackhole(true) }, "for-sentinel"},
+		"after a password was corrected": {(*faultproxy.Proxy).Close, "wrong"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			group := redistest.StartSentinel(t, "", "")
+			group := redistest.StartSentinel(t, "", "for-sentinel")
 			sentinel := group.Sentinels[0]
 			inUse, spare := faultproxy.Start(t, sentinel.Addr), faultproxy.Start(t, redistest.New(t).Addr)
-			s, err := New(Config{URL: "redis://" + inUse.Addr, SentinelMaster: group.Master, Addresses: []string{spare.Addr}, Prefix: "rl:", Timeout: time.Second})
+			config := Config{URL: "redis://" + inUse.Addr, SentinelMaster: group.Master, Addresses: []string{spare.Addr}, Prefix: "rl:", Timeout: time.Second}
+			latest := config
+			latest.SentinelPassword = tt.firstPassword
+			config.Reread = func() (*Config, error) { return &latest, nil }
+			s, err := New(config)
 			if err != nil {
 				t.Fatal(err)
 			}
 			t.Cleanup(s.Close)
+			latest.SentinelPassword = "for-sentinel"
 			reaches := func(server *redistest.Server, key string) func() bool {
 				return func() bool {
 					s.Reserve([]store.Check{storetest.Check(key, storetest.Limit(algorithms.TokenBucket, 1e6, 24*time.Hour), 100)})
@@ -38,7 +47,7 @@ func TestPlannedFailoverIsFollowedThoughNoSentinelAnnouncesIt(t *testing.T) {
 
 			// The old primary is otherwise demoted after some seconds, which drops its clients.
 			group.Primary.Do("ACL", "SETUSER", "default", "-slaveof", "-replicaof")
-			lose(inUse)
+			tt.lose(inUse)
 			spare.SetTarget(sentinel.Addr)
 			sentinel.Do("SENTINEL", "FAILOVER", group.Master)
 			group.AwaitFailover()
