@@ -317,3 +317,33 @@ func TestFailureThatOutlastsTheOutageIsCharged(t *testing.T) {
 		n.sharedUses(check, 1)
 	})
 }
+
+// A failure can be admitted in an outage only because a success has made room for it.
+func TestFailureDoesNotOvertakeTheRefundThatMadeRoomForIt(t *testing.T) {
+	check := perMinute("key", 1)
+	check.Limit.Reserves = algorithms.Pending
+	for name, finish := range map[string]func(n node, failure store.Settlement){
+		"paid for the next request": func(n node, failure store.Settlement) {
+			n.settle(failure)
+			n.Mend()
+			n.admits(1, 0, check)
+		},
+		"paid as it ends": func(n node, failure store.Settlement) {
+			n.Mend()
+			n.settle(failure)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withNode(t, nodeOptions{}, func(n node) {
+				success := n.take(check)[0].Receipt()
+				n.Cut()
+				n.settle(success.Refund())
+				finish(n, n.take(check)[0].Receipt().Keep())
+				n.mend()
+				if pending := n.sharedUses(check, 1).Pending; pending != 0 {
+					n.Errorf("%d pending", pending)
+				}
+			})
+		})
+	}
+}

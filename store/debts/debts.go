@@ -3,6 +3,7 @@ package debts
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -11,20 +12,22 @@ import (
 
 const (
 	payBatch    = 64
+	settleBatch = 16
 	payInterval = 100 * time.Millisecond
 )
 
 // Store pays a key's debt before any call for that key, which would otherwise get the
-// quota that it has already spent. It pays the other debts in the background, and
-// sends again the settlements that failed.
+// quota that it has already spent. A debt includes the settlements that failed. It pays
+// the other debts in the background.
 //
 // It can err towards admitting: what may have arrived is not sent again, and what does
 // not fit in the ledger is dropped. A refund that is dropped errs the other way.
 type Store struct {
-	shared    store.Recorder
-	local     store.Store
-	ledger    *Ledger
-	postponed postponed
+	shared store.Recorder
+	local  store.Store
+	ledger *Ledger
+	payer  payer
+	freed  freedSlots
 
 	closing, closed chan struct{}
 }
@@ -33,7 +36,7 @@ type Store struct {
 // says how much of each still counts. The ledger may outlive the store, so that the
 // next one pays what this one could not.
 func New(shared store.Recorder, local store.Store, ledger *Ledger) *Store {
-	s := &Store{shared: shared, local: local, ledger: ledger, closing: make(chan struct{}), closed: make(chan struct{})}
+	s := &Store{shared: shared, local: local, ledger: ledger, payer: ledger.join(), closing: make(chan struct{}), closed: make(chan struct{})}
 	go s.payInBackground()
 	return s
 }
@@ -42,14 +45,15 @@ func New(shared store.Recorder, local store.Store, ledger *Ledger) *Store {
 func (s *Store) Close() {
 	close(s.closing)
 	<-s.closed
+	s.ledger.leave(s.payer)
 }
 
 // Owe implements mirror.Shared.
-func (s *Store) Owe(check store.Check, cost int64) { s.ledger.add(check, cost) }
+func (s *Store) Owe(check store.Check, cost int64) { s.ledger.add(s.payer, check, cost) }
 
 // Pay implements mirror.Shared.
 func (s *Store) Pay(check store.Check) {
-	if errors.Is(s.shared.Record([]store.Record{{Check: check}})[0].Err, store.ErrNotApplied) {
+	if errors.Is(afterPaying(s, s.shared.Record, []store.Record{{Check: check}})[0].Err, store.ErrNotApplied) {
 		s.Owe(check, check.Cost)
 	}
 }
@@ -79,10 +83,11 @@ func (s *Store) Renew(receipts []store.Receipt) store.Results {
 func (s *Store) Settle(settlements []store.Settlement) store.Results {
 	results := afterPaying(s, s.shared.Settle, settlements)
 	for i := range results {
-		err := results[i].Err
-		harmlessTwice := results[i].Limit.Reserves == algorithms.Slot
-		if errors.Is(err, store.ErrNotApplied) || err != nil && harmlessTwice {
-			s.postponed.push(settlements[i])
+		switch err := results[i].Err; {
+		case err != nil && results[i].Limit.Reserves == algorithms.Slot:
+			s.freed.push(settlements[i])
+		case errors.Is(err, store.ErrNotApplied):
+			s.ledger.addSettlement(s.payer, settlements[i])
 		}
 	}
 	return results
@@ -91,7 +96,7 @@ func (s *Store) Settle(settlements []store.Settlement) store.Results {
 // Reset implements store.Store. It forgives the keys' debts too.
 func (s *Store) Reset(checks []store.Check) store.Results {
 	s.ledger.forgive(checks)
-	return s.shared.Reset(checks)
+	return afterPaying(s, s.shared.Reset, checks)
 }
 
 // afterPaying fails the items whose debts cannot be paid, and calls verb with the rest.
@@ -100,7 +105,7 @@ func afterPaying[T store.Item](s *Store, verb func([]T) store.Results, items []T
 		return verb(items)
 	}
 	results := store.ResultsFor(items)
-	awaited, due := s.ledger.paymentsFor(results)
+	awaited, due := s.ledger.paymentsFor(s.payer, results)
 	s.pay(due)
 	for i, p := range awaited {
 		if p != nil {
@@ -122,9 +127,9 @@ func (s *Store) payInBackground() {
 		case <-s.closing:
 			open = false
 		}
-		s.postponed.sendTo(s.shared)
+		s.freed.sendTo(s.shared)
 		for progress := true; progress; {
-			progress = s.pay(s.ledger.anyPayments(payBatch))
+			progress = s.pay(s.ledger.anyPayments(s.payer, payBatch))
 		}
 	}
 }
@@ -136,6 +141,7 @@ func (s *Store) pay(due []*payment) (progress bool) {
 	}
 	checks := make([]store.Check, len(due))
 	for i, p := range due {
+		s.settle(p)
 		checks[i] = p.check
 		checks[i].Cost = 0
 	}
@@ -145,15 +151,30 @@ func (s *Store) pay(due []*payment) (progress bool) {
 		records[i] = store.Record{Check: here.Check, Age: here.Limit.Age(here.Result), Ban: here.Ban}
 		records[i].Cost = min(due[i].check.Cost, here.Used)
 	}
-	store.Fill(results, s.shared.Record, records, func(i int) bool { return records[i].Cost > 0 || records[i].Ban > 0 })
+	store.Fill(results, s.shared.Record, records, func(i int) bool {
+		return due[i].err == nil && due[i].spent && (records[i].Cost > 0 || records[i].Ban > 0)
+	})
 
 	for i, p := range due {
 		if errors.Is(results[i].Err, store.ErrNotApplied) {
 			p.err = results[i].Err
-		} else {
-			progress = true
 		}
+		progress = progress || p.err == nil
 	}
 	s.ledger.finish(due)
 	return progress
+}
+
+// settle stops after a batch that fails, and leaves in the payment what has not arrived.
+func (s *Store) settle(p *payment) {
+	for len(p.settlements) > 0 && p.err == nil {
+		sent := min(len(p.settlements), settleBatch)
+		for i, result := range slices.Backward(s.shared.Settle(p.settlements[:sent])) {
+			if errors.Is(result.Err, store.ErrNotApplied) {
+				sent--
+				p.settlements[sent], p.err = p.settlements[i], result.Err
+			}
+		}
+		p.settlements = p.settlements[sent:]
+	}
 }

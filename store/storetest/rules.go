@@ -28,6 +28,7 @@ var rules = []rule{
 	{"delays", "delay", delays},
 	{"refunds", "count_status", refunds},
 	{"one call keeps and refunds", "count_status", mixedSettlements},
+	{"one call settles a key several times", "count_status", settlementsOfOneKey},
 	{"renewal keeps reservations pending", "count_status", renewal},
 	{"bans", "ban", bans},
 	{"one refusal hides no other zone's ban", "ban", everyBanStarts},
@@ -218,6 +219,14 @@ func mixedSettlements(s *story, a *algorithms.Algorithm) {
 	after := call(s, s.store.Settle, both[0].Receipt().Keep(), both[1].Receipt().Refund())
 	after[0].uses(2).expect(after[0].Pending == 0, "nothing pending")
 	after[1].uses(0).expect(after[1].Pending == 0, "nothing pending")
+}
+
+func settlementsOfOneKey(s *story, a *algorithms.Algorithm) {
+	l := pending(Limit(a, 10, 24*hour))
+	one, two, four := s.reserve(l, 1), s.reserve(l, 2), s.reserve(l, 4)
+	call(s, s.store.Settle, one.Receipt().Refund(), two.Receipt().Keep(), four.Receipt().Refund())
+	after := s.peek(l).uses(2)
+	after.expect(after.Pending == 0, "nothing pending")
 }
 
 func renewal(s *story, a *algorithms.Algorithm) {
