@@ -40,6 +40,7 @@ linters:
             - *algorithms
             - &contract github.com/caddysluice/caddy-sluice/store$
             - &memory github.com/caddysluice/caddy-sluice/store/memory
+            - &table github.com/caddysluice/caddy-sluice/store/table
           deny: *module
         limiter:
           list-mode: lax
@@ -77,6 +78,7 @@ linters:
           allow:
             - *algorithms
             - &redis github.com/caddysluice/caddy-sluice/store/redis
+            - &lease github.com/caddysluice/caddy-sluice/store/lease
             - *request
             - *key
           deny: *module

@@ -64,9 +64,7 @@ func (a *App) Validate() error { return a.AppOptions.Validate() }
 // validated, or fails to load, must not change.
 func (a *App) Start() error {
 	a.engine.SetCaps(a.MaxKeys, a.MaxWaiting)
-	if a.backend.Redis != nil {
-		a.backend.Redis.Connect()
-	}
+	a.backend.Start()
 	return nil
 }
 

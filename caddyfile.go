@@ -108,7 +108,8 @@ func checkEarly(options *config.HandlerOptions, source config.Source, zones *pol
 //			tls_client_auth <cert> <key>
 //			prefix <text>
 //			timeout <duration>
-//			on_failure local|deny
+//			on_failure local|split|deny
+//			leases on|off
 //		}
 //		max_keys <n>
 //		max_waiting <n>

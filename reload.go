@@ -13,6 +13,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/observe"
 	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
+	"github.com/caddysluice/caddy-sluice/store/lease"
 	"github.com/caddysluice/caddy-sluice/store/redis"
 )
 
@@ -65,13 +66,14 @@ func currentLog() *zap.Logger { return caddy.Log().Named(config.Name) }
 // keeps its connections.
 type sharedBackend struct {
 	*engine.Backend
-	id backendID
+	id     backendID
+	engine *engine.Engine
 }
 
 // The backendID of memory is the zero value.
 type backendID struct {
-	redis [sha256.Size]byte // a hash, since the pool may print its keys
-	deny  bool
+	redis     [sha256.Size]byte // a hash, since the pool may print its keys
+	onFailure lease.Failure
 }
 
 func (s *nodeState) acquireBackend(options *config.Store) (*sharedBackend, error) {
@@ -85,17 +87,17 @@ func (s *nodeState) acquireBackend(options *config.Store) (*sharedBackend, error
 		if err != nil {
 			return nil, err
 		}
-		id = backendID{redis: sha256.Sum256(text), deny: options.Denies()}
+		id = backendID{redis: sha256.Sum256(text), onFailure: options.Failure()}
 	}
 
 	found, _, err := s.backends.LoadOrNew(id, func() (caddy.Destructor, error) {
 		if settings == nil {
-			return &sharedBackend{s.engine.OpenMemory(), id}, nil
+			return &sharedBackend{s.engine.OpenMemory(), id, s.engine}, nil
 		}
 		redis.RouteLogs(currentLog)
 		settings.Reread = options.Resolve
-		backend, err := s.engine.OpenRedis(*settings, id.deny)
-		return &sharedBackend{backend, id}, err
+		backend, err := s.engine.OpenRedis(*settings, id.onFailure)
+		return &sharedBackend{backend, id, s.engine}, err
 	})
 	if err != nil {
 		return nil, err
@@ -111,9 +113,15 @@ func (s *nodeState) releaseBackend(b *sharedBackend) error {
 // Destruct runs when the last config has released the backend.
 func (b *sharedBackend) Destruct() error {
 	if caddy.Exiting() {
-		b.Retire() // this is the last chance to pay Redis what it is owed
-	} else {
-		time.AfterFunc(retireDelay, b.Retire)
+		b.HandBack()
+		b.Retire()
+		b.engine.LogUnsent()
+		return nil
 	}
+	go func() {
+		b.HandBack()
+		time.Sleep(retireDelay)
+		b.Retire()
+	}()
 	return nil
 }

@@ -77,7 +77,7 @@ func (a *Account) Reserve(l *Limit, now Micros, cost int64, slot Ticket, r *Resu
 	r.Reserved, r.Used, r.Reset = true, r.Used+cost, a.reset(l, now)
 	if l.Reserves == Pending {
 		r.Pending += cost
-		a.pending, a.pendingUntil = r.Pending, now+pendingTime
+		a.Pend(now, cost)
 	}
 	return ticket
 }
@@ -116,16 +116,15 @@ func (a *Account) Renew(l *Limit, now Micros, ticket Ticket) {
 	}
 }
 
-// Record adds a cost that was spent elsewhere, age ago, as far as the limit has room
-// for it, and what is left of a ban.
-func (a *Account) Record(l *Limit, now Micros, cost int64, age, ban Micros) {
-	cost = min(cost, l.Capacity()-a.usage(l).look(l, now, 0).used)
-	if cost > 0 {
-		a.state.charge(l, now-age, cost, 0)
-	}
-	if ban > 0 {
-		a.bannedUntil = max(a.bannedUntil, now+ban)
-	}
+// Charge spends a cost whether or not it fits.
+func (a *Account) Charge(l *Limit, at Micros, cost int64) { a.usage(l).charge(l, at, cost, 0) }
+
+// Used is the units that count now.
+func (a *Account) Used(l *Limit, now Micros) int64 { return a.usage(l).look(l, now, 0).used }
+
+// Pend notes that a cost which has been charged is yet to be settled.
+func (a *Account) Pend(now Micros, cost int64) {
+	a.pending, a.pendingUntil = a.pendingAt(now)+cost, now+pendingTime
 }
 
 // Expires is when the account becomes the same as an unused one.

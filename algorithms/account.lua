@@ -3,7 +3,7 @@
 
 -- A value starts with this header if the key is banned or has pending reservations:
 -- a plus sign, the end of the ban, the pending units, and when they lapse.
-local HEADER, HEADER_SIZE, HEADER_MARK = '>Bddd', 25, 43
+local HEADER = '>Bddd'
 
 -- Few accounts have a ban or pending reservations, so the rest share this table.
 -- It keeps an account within eight fields, past which Lua would allocate again.
@@ -72,15 +72,5 @@ local function renew(a, limit, now, ticket)
     a.algorithm.charge(a, limit, now, 1, ticket)
   elseif marks.pending > 0 and now < marks.pending_until then
     mark(a, marks.banned_until, marks.pending, now + PENDING_TIME)
-  end
-end
-
-local function record(a, limit, now, cost, age, ban)
-  cost = math.min(cost, limit.capacity - a.algorithm.look(a, limit, now, 0))
-  if cost > 0 then
-    a.algorithm.charge(a, limit, now - age, cost, 0)
-  end
-  if ban > 0 then
-    ban_until(a, math.max(a.marks.banned_until, now + ban))
   end
 end

@@ -17,8 +17,10 @@ type Algorithm struct {
 	Queues bool
 	// Reserves is Slot if the algorithm counts requests in flight.
 	Reserves Kind
-	// LogsTimes is set if each charge lapses whole, one window after it was made.
+	// LogsTimes is set if the state grows with each charge.
 	LogsTimes bool
+	// Aligned is set if it matters in which window of the Unix epoch a charge is made.
+	Aligned bool
 
 	newState func() state
 }
@@ -32,11 +34,11 @@ var (
 		newState: func() state { return new(slidingLog) },
 	}
 	SlidingCounter = &Algorithm{
-		Name: "sliding_counter", Options: counterOptions,
+		Name: "sliding_counter", Options: counterOptions, Aligned: true,
 		newState: func() state { return new(slidingCounter) },
 	}
 	FixedWindow = &Algorithm{
-		Name: "fixed_window", Options: counterOptions,
+		Name: "fixed_window", Options: counterOptions, Aligned: true,
 		newState: func() state { return new(fixedWindow) },
 	}
 	TokenBucket = &Algorithm{
@@ -86,6 +88,8 @@ type state interface {
 	shed(l *Limit, now Micros, units int64)
 	// wholeAt is when nothing counts any more.
 	wholeAt(l *Limit) Micros
+	pack() (p Packed, fits bool)
+	unpack(Packed)
 }
 
 type view struct {

@@ -1,34 +1,81 @@
 package algorithms
 
-// An account may be a node's copy of one in a shared store. Redis holds no copies,
-// so nothing in this file has a Lua twin.
+import (
+	"encoding/binary"
+	"math"
+)
 
-// Align makes a copy agree with a result from the shared store.
-func (a *Account) Align(l *Limit, now Micros, seen Result) {
-	switch missing := seen.Used - a.usage(l).look(l, now, 0).used; {
-	case missing > 0:
-		a.state.charge(l, now-l.Age(seen), missing, 0)
-	case missing < 0:
-		a.state.shed(l, now, -missing)
-	}
-	a.bannedUntil = 0
-	if seen.Ban > 0 {
-		a.bannedUntil = now + seen.Ban
-	}
-	a.pending, a.pendingUntil = seen.Pending, now+pendingTime
+// An account may be a node's copy of one in Redis. This file reads what the Lua files
+// encode, and has no twin.
+
+// A Snapshot is an account as the script has left it.
+type Snapshot struct {
+	// Value is the encoded account. Of a long log it has only the newest page.
+	Value []byte
+	// Pages are some of the log's other pages, each after its length, and the oldest first.
+	Pages []byte
 }
 
-// Shed is Refund for a copy, to which the shared store's ticket means nothing.
+// The header that a value may start with: its mark, the end of the ban, the pending
+// units, and when they lapse.
+const headerMark, headerSize = '+', 25
+
+// Adopt makes the account a copy of a snapshot that was taken at now. It reports false if
+// it had to guess when some of the usage was spent.
+//
+// Other nodes' pending reservations are left out. The copy could not learn how they
+// end, and would come to take them for spent.
+func (a *Account) Adopt(l *Limit, now Micros, s Snapshot) (whole bool) {
+	var pending int64
+	a.bannedUntil = 0
+	if len(s.Value) >= headerSize && s.Value[0] == headerMark {
+		a.bannedUntil = instant(s.Value[1:])
+		if now < instant(s.Value[17:]) {
+			pending = double(s.Value[9:])
+		}
+		s.Value = s.Value[headerSize:]
+	}
+	whole = a.usage(l).(decoder).decode(l, s)
+	if foreign := pending - a.pendingAt(now); foreign > 0 {
+		a.state.shed(l, now, foreign)
+	}
+	return whole
+}
+
+// AdoptSlots is Adopt for slots, of which a result tells all that a copy needs.
+func (a *Account) AdoptSlots(l *Limit, now Micros, used int64) {
+	if missing := used - a.Used(l, now); missing > 0 {
+		a.state.charge(l, now, missing, 0)
+	} else {
+		a.state.shed(l, now, -missing)
+	}
+}
+
+// Shed is Refund for a copy, in which the ticket may mean nothing.
 func (a *Account) Shed(l *Limit, now Micros, cost int64) {
 	a.Keep(l, now, cost)
 	a.usage(l).shed(l, now, cost)
 }
 
-// Age is how far to backdate the usage in r when it is copied to another store,
-// so that it lapses there at the same time.
-func (l *Limit) Age(r Result) Micros {
-	if !l.Algorithm.LogsTimes {
-		return 0
-	}
-	return max(0, l.Window-r.Reset)
+type decoder interface {
+	decode(l *Limit, s Snapshot) (whole bool)
+}
+
+func double(b []byte) int64   { return int64(math.Float64frombits(binary.BigEndian.Uint64(b))) }
+func instant(b []byte) Micros { return Micros(double(b)) }
+func count(b []byte) int64    { return int64(binary.BigEndian.Uint32(b)) }
+
+func (w *fixedWindow) decode(_ *Limit, s Snapshot) bool {
+	*w = fixedWindow{instant(s.Value), count(s.Value[8:])}
+	return true
+}
+
+func (c *slidingCounter) decode(_ *Limit, s Snapshot) bool {
+	*c = slidingCounter{instant(s.Value), count(s.Value[8:]), count(s.Value[12:])}
+	return true
+}
+
+func (b *tokenBucket) decode(_ *Limit, s Snapshot) bool {
+	*b = tokenBucket{instant(s.Value), double(s.Value[8:]), double(s.Value[16:]), count(s.Value[24:])}
+	return true
 }

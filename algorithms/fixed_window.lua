@@ -31,6 +31,10 @@ function window.charge(w, limit, now, cost)
   return w.start, w.start + limit.window
 end
 
+function window.backdate()
+  return 0 -- the window that paid is over
+end
+
 function window.refund(w, _, _, cost, ticket)
   if ticket == w.start then
     w.count = math.max(0, w.count - cost)

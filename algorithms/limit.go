@@ -15,6 +15,9 @@ const (
 // resolution of Redis's clock.
 type Micros int64
 
+// grains is the number of them in a limit's span.
+const grains = 1000
+
 // Second is one second.
 const Second Micros = 1_000_000
 
@@ -105,6 +108,23 @@ func (l *Limit) Delay(used int64) Micros {
 		return 0
 	}
 	return l.Delays[beyond-1]
+}
+
+// Span is the shorter of the window and the period: the scale on which time matters.
+func (l *Limit) Span() Micros {
+	if l.Burst == 0 || l.Burst >= l.Events {
+		return l.Window
+	}
+	return l.Period()
+}
+
+// Grain is how late spending may be dated, so that it can share an entry with what follows.
+func (l *Limit) Grain() Micros { return max(1, l.Span()/grains) }
+
+// SameGrain reports whether two instants can share an entry. Those of two windows never do.
+func (l *Limit) SameGrain(a, b Micros) bool {
+	grain := l.Grain()
+	return a/grain == b/grain && a/l.Window == b/l.Window
 }
 
 // windowStart aligns an instant to the Unix epoch.

@@ -21,3 +21,7 @@ local function expiry(instant)
   end
   return last_expiry
 end
+
+local function same_grain(limit, a, b)
+  return a - a % limit.grain == b - b % limit.grain and a - a % limit.window == b - b % limit.window
+end

@@ -12,6 +12,9 @@ const (
 	Busy
 	// TooCostly can never fit.
 	TooCostly
+	// Leased cannot be judged until the leases on the key are back. Only Redis says it,
+	// and only the store that holds leases hears it.
+	Leased
 )
 
 // A Result is a verdict and the key's state after it. A token bucket of 100 at

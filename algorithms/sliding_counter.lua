@@ -53,6 +53,20 @@ function counter.charge(c, limit, now, cost)
   return start, start + 2 * limit.window
 end
 
+function counter.backdate(c, limit, spends)
+  local start
+  for i = 1, #spends, 2 do
+    start = start_of(spends[i], limit)
+    local passed = start_of(c.last, limit) - start
+    if passed == 0 then
+      c.current = c.current + spends[i + 1]
+    elseif passed == limit.window then
+      c.previous = c.previous + spends[i + 1]
+    end
+  end
+  return start
+end
+
 function counter.refund(c, limit, _, cost, ticket)
   local passed = start_of(c.last, limit) - ticket
   if passed == 0 then

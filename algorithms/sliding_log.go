@@ -52,14 +52,32 @@ func (g *slidingLog) look(l *Limit, now Micros, cost int64) view {
 func (g *slidingLog) charge(l *Limit, now Micros, cost int64, _ Ticket) Ticket {
 	g.last = max(now, g.last)
 	g.dropFirst(g.firstAfter(g.last - l.Window))
-	if n := len(g.entries); n == 0 || g.entries[n-1].at != g.last {
-		g.entries = append(g.entries, logEntry{at: g.last, total: g.totalBefore(n)})
+	if n := len(g.entries); n == 0 || g.newest() != g.last && !g.sharesEntry(l) {
+		g.entries = append(g.entries, logEntry{total: g.totalBefore(n)})
 	}
-	g.entries[len(g.entries)-1].total += uint32(cost)
+	entry := &g.entries[len(g.entries)-1]
+	entry.at, entry.total = g.last, entry.total+uint32(cost)
 	return Ticket(g.last)
 }
 
+// sharesEntry keeps short a log whose charges may be refunded, since a refund changes all
+// later totals.
+func (g *slidingLog) sharesEntry(l *Limit) bool {
+	return l.Reserves == Pending && g.totalBefore(len(g.entries))-g.before >= grains && l.SameGrain(g.newest(), g.last)
+}
+
+// newest is the time of the newest entry, or 0.
+func (g *slidingLog) newest() Micros {
+	if len(g.entries) == 0 {
+		return 0
+	}
+	return g.entries[len(g.entries)-1].at
+}
+
 func (g *slidingLog) dropFirst(n int) {
+	if n == 0 {
+		return
+	}
 	g.before = g.totalBefore(n)
 	g.entries = g.entries[n:]
 	if n > len(g.entries) {
@@ -70,7 +88,7 @@ func (g *slidingLog) dropFirst(n int) {
 func (g *slidingLog) refund(l *Limit, _ Micros, cost int64, ticket Ticket) {
 	at := Micros(ticket)
 	i := g.firstAfter(at - 1)
-	if at <= g.last-l.Window || i == len(g.entries) || g.entries[i].at != at {
+	if at <= g.last-l.Window || i == len(g.entries) || !l.SameGrain(g.entries[i].at, at) {
 		return
 	}
 	units := min(uint32(cost), g.entries[i].total-g.totalBefore(i))
@@ -99,5 +117,5 @@ func (g *slidingLog) wholeAt(l *Limit) Micros {
 	if len(g.entries) == 0 {
 		return 0
 	}
-	return g.entries[len(g.entries)-1].at + l.Window
+	return g.newest() + l.Window
 }

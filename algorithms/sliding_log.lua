@@ -12,6 +12,8 @@
 
 local HEAD, HEAD_SIZE, PAGE, PAGE_SIZE, ENTRY, ENTRY_SIZE = '>dI4', 12, '>I4I4', 8, '>dI4', 12
 local PAGE_START, EMPTY_PAGE, FULL_PAGE, WRAP = '>I4I4d', pack(PAGE, 0, 0), PAGE_SIZE + 32 * ENTRY_SIZE, 2 ^ 32
+-- The most pages that one step reads or writes, so that it stays short.
+local REACH = 64
 local log = { may_be_list = true }
 
 function log.decode(g, value, in_list)
@@ -44,10 +46,11 @@ function log.save_list(g, head)
   else
     redis.call('DEL', g.key)
   end
-  for i = math.max(g.first - g.from, 0) + 1, #g.tail - 1 do
-    redis.call('RPUSH', g.key, g.tail[i])
+  local tail = g.tail
+  tail[#tail] = head
+  for i = math.max(g.first - g.from, 0) + 1, #tail, REACH do
+    redis.call('RPUSH', g.key, spread(tail, i, math.min(i + REACH - 1, #tail)))
   end
-  redis.call('RPUSH', g.key, head)
   return true
 end
 
@@ -75,7 +78,7 @@ end
 
 -- Writing all pages again starts with a DEL, after which a Cluster that is moving
 -- the slot refuses the key. Until the move is over, the log is one long page. Only
--- during a move is a missing key of the same slot an error.
+-- during a move is a missing key of the same slot an error. Reports whether the log changed.
 function log.before_save(g)
   if newest(g) <= g.first or g.first < g.from or not redis.pcall('MGET', g.key .. '{' .. g.key .. '}').err then
     return
@@ -88,6 +91,7 @@ function log.before_save(g)
     end
   end
   g.first, g.from, g.tail = 0, 0, { table.concat(parts) }
+  return true
 end
 
 -- Finds the first entry, from entry i of page p on, that passes test. The
@@ -162,17 +166,19 @@ function log.look(g, limit, now, cost)
   return used, time_of(page, entry) + limit.window, 0
 end
 
+-- Returns the units that are left.
 local function drop_lapsed(g, limit)
   local used, _, p, i = since(g, g.last - limit.window)
   if used == 0 then
     g.first, g.from, g.tail = 0, 0, { EMPTY_PAGE }
-    return
+    return 0
   end
   g.first = p
   if i > 1 and p == newest(g) then
     local page = g.tail[#g.tail]
     g.tail[#g.tail] = sub(page, 1, 4) .. sub(page, (i - 1) * ENTRY_SIZE + 5)
   end
+  return used
 end
 
 function log.charge(g, limit, now, cost)
@@ -180,12 +186,13 @@ function log.charge(g, limit, now, cost)
   if later then
     g.last = now
   end
-  drop_lapsed(g, limit)
+  local may_share = drop_lapsed(g, limit) >= GRAINS and limit.reserves == PENDING
   local tail = g.tail
   local page = tail[#tail]
   local total = unpack('>I4', page, #page - 3)
   local entry = pack(ENTRY, g.last, (total + cost) % WRAP)
-  if not later and #page > PAGE_SIZE and time_of(page, length(page)) == g.last then
+  local newest_time = (may_share or not later) and #page > PAGE_SIZE and time_of(page, length(page))
+  if newest_time == g.last or may_share and same_grain(limit, newest_time, g.last) then
     tail[#tail] = sub(page, 1, -ENTRY_SIZE - 1) .. entry
   elseif #page < FULL_PAGE then
     tail[#tail] = page .. entry
@@ -205,13 +212,103 @@ local function extend_tail(g, p)
   end
 end
 
+local function shifted(page, units)
+  return pack('>I4', (unpack('>I4', page) + units) % WRAP) .. sub(page, 5)
+end
+
+-- Appends to pages a page with the spends from `next` on that are not after `last`,
+-- cut in pieces if that makes it too long. Returns the next spend, and the units added.
+local function merge_page(pages, page, spends, next, last)
+  local shift, before = unpack(PAGE, page)
+  local parts, added, i, entries, stored = { pack(PAGE, shift, before) }, 0, 1, length(page), before
+  while true do
+    local time, total = HUGE * 4, stored
+    if i <= entries then
+      time, total = unpack(ENTRY, page, i * ENTRY_SIZE - 3)
+    end
+    local spent_at = spends[next] and spends[next] <= last and spends[next]
+    if spent_at and spent_at < time then
+      time = spent_at
+    elseif i <= entries then
+      i, stored = i + 1, total
+    else
+      break
+    end
+    while spends[next] == time do
+      next, added = next + 2, added + spends[next + 1]
+    end
+    if #parts > 48 then
+      pages[#pages + 1], parts = table.concat(parts), { pack(PAGE, shift, before) }
+    end
+    before = (stored + added) % WRAP
+    parts[#parts + 1] = pack(ENTRY, time, before)
+  end
+  pages[#pages + 1] = table.concat(parts)
+  return next, added
+end
+
+-- What lies further back than REACH pages is dated as late as it takes to be within them.
+function log.backdate(g, limit, spends)
+  drop_lapsed(g, limit)
+  local _, _, p = since(g, math.max(spends[1] - 1, g.last - limit.window))
+  local start, earliest = p or newest(g), 0
+  if newest(g) - start >= REACH then
+    start = newest(g) - REACH + 1
+    earliest = time_of(page_at(g, start), 1)
+  end
+  local counted = {}
+  for i = 1, #spends, 2 do
+    if spends[i] > g.last - limit.window then
+      counted[#counted + 1] = math.max(spends[i], earliest)
+      counted[#counted + 1] = spends[i + 1]
+    end
+  end
+
+  extend_tail(g, start)
+  local pages, next, added = {}, 1, 0
+  for place, page in ipairs(g.tail) do
+    page = added > 0 and shifted(page, added) or page
+    local last = place == #g.tail and g.last or time_of(page, length(page))
+    if place > start - g.from and counted[next] and counted[next] <= last then
+      local units
+      next, units = merge_page(pages, page, counted, next, last)
+      added = added + units
+    elseif #page > PAGE_SIZE then
+      pages[#pages + 1] = page
+    end
+  end
+  g.tail = pages
+  return counted[#counted - 1] or 0
+end
+
+-- Returns older pages for a node's copy, each after its length: the oldest, or with
+-- `many`, those that are the next to lapse and a sample of the rest.
+function log.older_pages(g, many)
+  local last, parts = newest(g) - 1, {}
+  local unbroken = math.min(last, many and g.first + REACH / 2 or g.first)
+  if math.min(unbroken, g.from - 1) > g.first then
+    g.read = g.read or {}
+    for n, page in ipairs(redis.call('LRANGE', g.key, digits(g.first), digits(math.min(unbroken, g.from - 1)))) do
+      g.read[g.first + n - 1] = page
+    end
+  end
+  local p, stride = g.first, many and ceil_div(math.max(1, last - unbroken), 8) or HUGE
+  while p <= last do
+    local page = page_at(g, p)
+    parts[#parts + 1] = pack('>I4', #page)
+    parts[#parts + 1] = page
+    p = p + (p < unbroken and 1 or stride)
+  end
+  return table.concat(parts)
+end
+
 function log.refund(g, limit, _, cost, ticket)
   if ticket <= g.last - limit.window then
     return
   end
   local _, _, p, i = since(g, ticket - 1)
   local page = p and page_at(g, p)
-  if not page or time_of(page, i) ~= ticket then
+  if not page or not same_grain(limit, time_of(page, i), ticket) then
     return
   end
   local charged = (total_of(page, i) - total_of(page, i - 1)) % WRAP
@@ -226,7 +323,7 @@ function log.refund(g, limit, _, cost, ticket)
   extend_tail(g, math.max(g.first, p - 1))
   local tail, place = g.tail, p - g.from + 1
   for later = place + 1, #tail do
-    tail[later] = pack('>I4', (unpack('>I4', tail[later]) - units) % WRAP) .. sub(tail[later], 5)
+    tail[later] = shifted(tail[later], -units)
   end
   tail[place] = table.concat(parts)
   if #tail[place] == PAGE_SIZE then

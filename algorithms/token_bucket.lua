@@ -62,6 +62,22 @@ function bucket.charge(b, limit, now, cost)
   return whole_at, whole_at
 end
 
+-- A bucket does not remember how much refill it had to spare. Leased units get none of
+-- it, so that nothing passes beyond the limit. Those of an outage get all of it, so
+-- that nobody is refused for what is long paid.
+function bucket.backdate(b, limit, spends, leased)
+  local alone = { last = 0, tokens = 0, fraction = 0, rate = 0 }
+  for i = 1, #spends, 2 do
+    bucket.charge(alone, limit, leased and b.last or spends[i], spends[i + 1])
+  end
+  local _, tokens, fraction = at(alone, limit, b.last)
+  b.fraction = b.fraction + fraction
+  if b.fraction >= limit.window then
+    tokens, b.fraction = tokens + 1, b.fraction - limit.window
+  end
+  return (bucket.charge(b, limit, b.last, tokens))
+end
+
 function bucket.refund(b, limit, now, cost, ticket)
   b.last, b.tokens, b.fraction, b.rate = at(b, limit, now)
   local tokens, fraction = mul_div(math.max(0, ticket - b.last), b.rate, limit.window)

@@ -62,7 +62,9 @@ func TestBillingExample(t *testing.T) {
 	}{
 		{"ip", "", 2}, {"user", "X-User=ann", 6}, {"api_key", "X-Api-Key-Id=k", 20}, {"tenant", "X-Tenant=acme", 60}, {"endpoint", "", 200},
 	} {
-		redis.Client().FlushAll(t.Context())
+		if output, status := nodes[0].Command("rate-limit", "reset", "endpoint", "POST", "api", "exports"); status != 0 {
+			t.Fatal(output)
+		}
 		for i := range layer.exports + 1 {
 			ip := fmt.Sprintf("2001:db8:%x::1", i+1)
 			if layer.zone == "ip" {

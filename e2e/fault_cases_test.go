@@ -71,7 +71,7 @@ var faultCases = map[string]func(t *testing.T) faultCase{
 	"out of memory": func(t *testing.T) faultCase {
 		server := redistest.Start(t)
 		return faultCase{
-			store: faultStore(server.URL()), outage: true, cause: "OOM",
+			store: faultStore(server.URL()),
 			begin: func() { server.Do("CONFIG", "SET", "maxmemory", "1") },
 			end:   func() { server.Do("CONFIG", "SET", "maxmemory", "0") },
 		}

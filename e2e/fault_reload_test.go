@@ -20,6 +20,9 @@ func faultAwaitGoroutines(s *site, before int) {
 	}
 }
 
+// A node has one connection for its scripts, and one for recalls.
+const faultConnections = 2
+
 func faultAwaitConnections(t *testing.T, link *faultLink, want int) {
 	t.Helper()
 	await.Until(t, faultPatience, fmt.Sprint(want, " connections to Redis"), func() bool { return link.Connections() == want })
@@ -45,7 +48,7 @@ func TestFaultOfFlappingWithReloads(t *testing.T) {
 	crowd.isCharged(flaps * faultCutOff)
 	faultOnRedis(s, func() { s.admits(faultAnn, 10, 10-2*flaps) })
 	faultLogsOutages(s, flaps, "")
-	faultAwaitConnections(t, link, 1)
+	faultAwaitConnections(t, link, faultConnections)
 	faultAwaitGoroutines(s, goroutines)
 }
 
@@ -85,7 +88,7 @@ func TestReloadToAnotherStoreClosesTheOldOne(t *testing.T) {
 		}
 	}
 	faultAwaitConnections(t, first, 0)
-	faultAwaitConnections(t, second, 1)
+	faultAwaitConnections(t, second, faultConnections)
 	s.Reload(config("store memory", faultSite))
 	faultAwaitConnections(t, second, 0)
 	crowd.stop()

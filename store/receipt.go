@@ -7,12 +7,13 @@ import "github.com/caddysluice/caddy-sluice/algorithms"
 type Receipt struct {
 	// Check is what was reserved.
 	Check
-	ticket algorithms.Ticket
-	outage error
+	ticket  algorithms.Ticket
+	spentAt algorithms.Micros
+	outage  error
 }
 
 // Receipt means nothing unless the result is Reserved.
-func (r *Result) Receipt() Receipt { return Receipt{r.Check, r.ticket, r.Outage} }
+func (r *Result) Receipt() Receipt { return Receipt{r.Check, r.ticket, r.spentAt, r.Outage} }
 
 // A Settlement says what becomes of a reservation.
 type Settlement struct {
@@ -30,6 +31,12 @@ func (r Receipt) Refund() Settlement { return Settlement{r, false} }
 
 // Issue gives a result the ticket of its reservation.
 func (r *Result) Issue(ticket algorithms.Ticket) { r.ticket = ticket }
+
+// Date notes the node's steady time of a reservation that was made without the shared store.
+func (r *Result) Date(at algorithms.Micros) { r.spentAt = at }
+
+// SpentAt is what Date was given, or 0.
+func (r Receipt) SpentAt() algorithms.Micros { return r.spentAt }
 
 // Ticket is the one that the reservation was issued.
 func (r Receipt) Ticket() algorithms.Ticket { return r.ticket }

@@ -11,16 +11,16 @@ type Result struct {
 	Err error
 	// Outage is the shared store's error, if the node's own copy answered in its place.
 	Outage error
-	// Sequence orders the results of a shared store, which reach their callers in
-	// any order.
-	Sequence uint64
+	// Reply is set by a shared store, for the store that keeps the node's copy.
+	Reply *Reply
 
-	ticket algorithms.Ticket
+	ticket  algorithms.Ticket
+	spentAt algorithms.Micros
 }
 
 // Blocks reports whether the verdict stops the request.
 func (r *Result) Blocks() bool {
-	return r.Err == nil && r.Verdict != algorithms.Allowed && !r.Zone.DryRun
+	return r.Err == nil && r.Verdict != algorithms.Allowed && (!r.Zone.DryRun || r.Verdict == algorithms.Leased)
 }
 
 // Failed reports whether the request lacks an answer that it needs.
@@ -78,15 +78,21 @@ func (rs Results) BlockedOrFailed() bool {
 // Fill calls a verb with the items that pick chooses, if there are any, and puts
 // its answers in their places in results.
 func Fill[T Item](results Results, verb func([]T) Results, items []T, pick func(i int) bool) {
-	var picked []T
-	var indexes []int
+	indexes := make([]int, 0, 8)
 	for i := range items {
 		if pick(i) {
-			picked, indexes = append(picked, items[i]), append(indexes, i)
+			indexes = append(indexes, i)
 		}
 	}
-	if len(picked) == 0 {
+	if len(indexes) == 0 {
 		return
+	}
+	picked := items
+	if len(indexes) < len(items) {
+		picked = make([]T, len(indexes))
+		for n, i := range indexes {
+			picked[n] = items[i]
+		}
 	}
 	for n, answer := range verb(picked) {
 		results[indexes[n]] = answer

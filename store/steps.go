@@ -42,7 +42,7 @@ func Cancel(s Store, results Results) {
 		result := cancelled[n]
 		result.Reserved = false
 		if after.Err == nil {
-			result.Used, result.Pending, result.Reset, result.Sequence = after.Used, after.Pending, after.Reset, after.Sequence
+			result.Used, result.Pending, result.Reset, result.Reply = after.Used, after.Pending, after.Reset, after.Reply
 		}
 	}
 }

@@ -35,22 +35,6 @@ type Store interface {
 	Reset(checks []Check) Results
 }
 
-// A Recorder is a store that can also be told what was spent without it.
-type Recorder interface {
-	Store
-	// Record adds each cost as far as its limit has room. It takes no slots.
-	Record(records []Record) Results
-}
-
-// A Record says that the cost of its check has been spent.
-type Record struct {
-	Check
-	// Age is how long ago that was.
-	Age algorithms.Micros
-	// Ban is how much is left of a ban that the key has earned.
-	Ban algorithms.Micros
-}
-
 // A Zone is what the keys of one budget have in common. It does not change once in use.
 type Zone struct {
 	Name string

@@ -12,20 +12,43 @@ func formatSeconds[T int64 | float64](seconds T) string {
 	return config.FormatDuration(time.Duration(float64(seconds)*float64(time.Second)), time.Hour)
 }
 
-func printStatus(w io.Writer, report statusReport) {
-	fmt.Fprintf(w, "store: %s", report.Store.Type)
-	if report.Store.Sharded {
+func printStore(w io.Writer, report storeReport) {
+	fmt.Fprintf(w, "store: %s", report.Type)
+	if report.Sharded {
 		fmt.Fprint(w, ", sharded")
 	}
 	fmt.Fprintln(w)
-	for _, server := range report.Store.Servers {
-		if server.Up {
-			fmt.Fprintf(w, "  %s is up\n", server.Address)
-		} else {
+	for _, server := range report.Servers {
+		switch {
+		case !server.Up:
 			fmt.Fprintf(w, "  %s is DOWN: %s\n", server.Address, server.Error)
+		case server.Full:
+			fmt.Fprintf(w, "  %s is up, but FULL: raise its maxmemory\n", server.Address)
+		default:
+			fmt.Fprintf(w, "  %s is up\n", server.Address)
 		}
 		if server.Warning != "" {
 			fmt.Fprintf(w, "    WARNING: %s\n", server.Warning)
+		}
+		if server.NoLeases != "" {
+			fmt.Fprintf(w, "    leases are off, since %s\n", server.NoLeases)
+		}
+	}
+	if report.Nodes > 0 {
+		fmt.Fprintf(w, "nodes: %d\n", report.Nodes)
+	}
+	if d := report.Decisions; d != nil {
+		spared := d["lease"] + d["repeat"]
+		all := spared + d["redis"] + d["fallback"]
+		fmt.Fprintf(w, "decided without Redis: %d%% (%d of %d); leases held: %d\n", 100*spared/max(1, all), spared, all, report.Leases)
+	}
+}
+
+func printStatus(w io.Writer, report statusReport) {
+	printStore(w, report.Store)
+	for _, zone := range report.Zones {
+		if zone.CrowdedOut {
+			fmt.Fprintf(w, "WARNING: Redis is full, so each node counts the new keys of zone %s alone\n", zone.Name)
 		}
 	}
 	fmt.Fprintf(w, "waiting: %d\n\nZONE\tALGORITHM\tLIMIT\tSTORE\tKEYS\tALLOWED\tDELAYED\tREFUSED\n", report.Waiting)

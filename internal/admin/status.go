@@ -19,6 +19,11 @@ type storeReport struct {
 	Up      bool           `json:"up"`
 	Sharded bool           `json:"sharded,omitempty"`
 	Servers []serverReport `json:"servers,omitempty"`
+	// Decisions counts by source, as the metric does.
+	Decisions map[string]int64 `json:"decisions,omitempty"`
+	Leases    int              `json:"leases,omitempty"`
+	// Nodes is how many are alive, under on_failure split.
+	Nodes int64 `json:"nodes,omitempty"`
 }
 
 type serverReport struct {
@@ -26,20 +31,24 @@ type serverReport struct {
 	Up      bool   `json:"up"`
 	Error   string `json:"error,omitempty"`
 	Warning string `json:"warning,omitempty"`
+	Full    bool   `json:"full,omitempty"`
+	// NoLeases is why the server lends nothing.
+	NoLeases string `json:"no_leases,omitempty"`
 }
 
 type zoneReport struct {
-	Name      string           `json:"name"`
-	Algorithm string           `json:"algorithm"`
-	Events    int64            `json:"events"`
-	Window    float64          `json:"window,omitempty"` // seconds
-	Burst     int64            `json:"burst,omitempty"`
-	Roles     []string         `json:"roles,omitempty"`
-	Store     string           `json:"store"`
-	DryRun    bool             `json:"dry_run"`
-	Keys      int64            `json:"keys"`
-	Evictions int64            `json:"evictions"`
-	Totals    map[string]int64 `json:"totals"`
+	Name       string           `json:"name"`
+	Algorithm  string           `json:"algorithm"`
+	Events     int64            `json:"events"`
+	Window     float64          `json:"window,omitempty"` // seconds
+	Burst      int64            `json:"burst,omitempty"`
+	Roles      []string         `json:"roles,omitempty"`
+	Store      string           `json:"store"`
+	DryRun     bool             `json:"dry_run"`
+	Keys       int64            `json:"keys"`
+	Evictions  int64            `json:"evictions"`
+	CrowdedOut bool             `json:"crowded_out,omitempty"`
+	Totals     map[string]int64 `json:"totals"`
 }
 
 // storeName says where a zone's counts are kept.
@@ -54,9 +63,10 @@ func (n *Node) status() statusReport {
 	report := statusReport{Store: storeReport{Type: n.storeName(false)}, Waiting: n.Engine.Queue.Len(), Zones: []zoneReport{}}
 	if redis := n.Backend.Redis; redis != nil {
 		redis.Probe()
-		report.Store.Sharded = redis.Sharded()
+		report.Store.Sharded, report.Store.Decisions = redis.Sharded(), n.Engine.Sources.Totals()
+		report.Store.Leases, report.Store.Nodes = n.Backend.Leases.Leases(), n.Backend.Leases.Nodes()
 		for _, health := range redis.Health() {
-			server := serverReport{Address: health.Address, Up: health.Err == nil, Warning: health.Warning}
+			server := serverReport{Address: health.Address, Up: health.Err == nil, Warning: health.Warning, Full: health.Full, NoLeases: health.NoLeases}
 			if health.Err != nil {
 				server.Error = health.Err.Error()
 			}
@@ -65,6 +75,7 @@ func (n *Node) status() statusReport {
 	}
 	report.Store.Up = n.Backend.Up()
 
+	full := n.Backend.Full()
 	for _, name := range n.Zones.Names() {
 		zone := n.Zones.Uses(name)[0]
 		limit := zone.Limit
@@ -73,6 +84,7 @@ func (n *Node) status() statusReport {
 			Name: name, Algorithm: limit.Algorithm.Name, Events: limit.Events, Burst: limit.Burst,
 			Window: float64(limit.Window) / float64(algorithms.Second), Roles: slices.Sorted(maps.Keys(zone.Roles)),
 			Store: n.storeName(zone.PerNode), DryRun: zone.DryRun, Keys: keys, Evictions: evictions, Totals: n.Counters.Zone(name).Totals(),
+			CrowdedOut: full && !zone.PerNode && n.Engine.Table.Crowded(name),
 		})
 	}
 	return report

@@ -69,6 +69,7 @@ func storeOptions(s *Store) options {
 		"tls_ca":     single(&s.TLSCA, "<file>", parseText),
 		"prefix":     single(&s.Prefix, "<text>", parseText),
 		"timeout":    single(&s.Timeout, "<duration>", parseDuration),
-		"on_failure": single(&s.OnFailure, "local|deny", parseText),
+		"on_failure": single(&s.OnFailure, "local|split|deny", parseText),
+		"leases":     single(&s.Leases, "on|off", parseText),
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/caddysluice/caddy-sluice/store/lease"
 	"github.com/caddysluice/caddy-sluice/store/redis"
 )
 
@@ -53,9 +54,14 @@ type Store struct {
 	// How long a request waits for Redis, from 1ms to 1m. Default: 250ms.
 	Timeout caddy.Duration `json:"timeout,omitempty"`
 
-	// When Redis fails, "local" limits in this process and "deny" answers 503.
-	// Default: "local".
+	// When Redis fails, "local" limits in this process, within its share of each key, and
+	// "deny" answers 503. "split" is "local", but a key that the process has not seen gets
+	// only its part of the limit, by the number of nodes. Default: "local".
 	OnFailure string `json:"on_failure,omitempty"`
+
+	// "off" makes every request ask Redis. With "on", a node that keeps seeing a key sets
+	// aside some of its units, and spends those without asking. Default: "on".
+	Leases string `json:"leases,omitempty"`
 }
 
 // Sentinel names a primary that Redis Sentinel watches.
@@ -82,17 +88,22 @@ type KeyPair struct {
 	Key string `json:"key"`
 }
 
-// Denies reports whether a request that Redis fails gets a 503. s may be nil.
-func (s *Store) Denies() bool { return s != nil && strings.EqualFold(s.OnFailure, "deny") }
+var failures = map[string]lease.Failure{"": lease.Local, "local": lease.Local, "split": lease.Split, "deny": lease.Deny}
+
+// Failure is what becomes of a request that Redis fails.
+func (s *Store) Failure() lease.Failure { return failures[strings.ToLower(s.OnFailure)] }
 
 func isMemory(url string) bool { return strings.EqualFold(strings.TrimSpace(url), Memory) }
 
 func (s *Store) validate() error {
+	_, knowsFailure := failures[strings.ToLower(s.OnFailure)]
 	switch {
 	case strings.TrimSpace(s.URL) == "":
 		return errors.New("the URL is empty: write memory or redis://host:port")
-	case s.OnFailure != "" && !s.Denies() && !strings.EqualFold(s.OnFailure, "local"):
-		return Mistake("on_failure", "must be local or deny")
+	case !knowsFailure:
+		return Mistake("on_failure", "must be local, split or deny")
+	case !slices.Contains([]string{"", "on", "off"}, strings.ToLower(s.Leases)):
+		return Mistake("leases", "must be on or off")
 	case s.Sentinel != nil && s.Sentinel.Master == "":
 		return Mistake("sentinel", "needs the name of the master")
 	case s.Timeout != 0 && !isFromMillisecondTo(s.Timeout, maxStoreTimeout):
@@ -110,6 +121,7 @@ func (s *Store) settings() *redis.Config {
 	c := &redis.Config{
 		URL: strings.TrimSpace(s.URL), Password: s.Password, Cluster: s.Cluster != nil, Addresses: slices.Clone(s.Cluster),
 		Prefix: cmp.Or(s.Prefix, defaultPrefix), Timeout: cmp.Or(time.Duration(s.Timeout), defaultTimeout),
+		NoLeases: strings.EqualFold(s.Leases, "off"),
 	}
 	if s.Sentinel != nil {
 		c.SentinelMaster, c.Addresses = s.Sentinel.Master, slices.Clone(s.Sentinel.Addresses)

@@ -2,11 +2,11 @@ package engine
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/store"
-	"github.com/caddysluice/caddy-sluice/store/debts"
-	"github.com/caddysluice/caddy-sluice/store/mirror"
+	"github.com/caddysluice/caddy-sluice/store/lease"
 	"github.com/caddysluice/caddy-sluice/store/pernode"
 	"github.com/caddysluice/caddy-sluice/store/redis"
 	"github.com/caddysluice/caddy-sluice/store/refusals"
@@ -16,40 +16,67 @@ import (
 type Backend struct {
 	*limiter.Waiter
 	Store store.Store
-	// Redis is nil if counts are kept in memory.
-	Redis *redis.Store
+	// Redis and Leases are nil if counts are kept in memory.
+	Redis  *redis.Store
+	Leases *lease.Store
+
+	started sync.Once
 }
 
 // OpenMemory returns a backend that counts in the engine's table.
-func (e *Engine) OpenMemory() *Backend { return e.newBackend(e.Table, nil, func() {}) }
+func (e *Engine) OpenMemory() *Backend { return e.newBackend(e.Table, func() {}) }
 
-// OpenRedis does not connect yet. With deny, a request that Redis fails is not decided here.
-func (e *Engine) OpenRedis(config redis.Config, deny bool) (*Backend, error) {
-	config.Clock, config.Log, config.Observe = e.storeClock, e.options.Log, e.options.OnRoundTrip
+// OpenRedis does not connect yet.
+func (e *Engine) OpenRedis(config redis.Config, onFailure lease.Failure) (*Backend, error) {
+	config.Clock, config.Steady, config.Crowded = e.storeClock, e.Table.Now, e.Table.Crowded
+	config.Log, config.Observe = e.options.Log, e.options.OnRoundTrip
 	shared, err := redis.New(config)
 	if err != nil {
 		return nil, err
 	}
-	wrapped, closeWrappers := e.wrap(shared, deny)
-	return e.newBackend(wrapped, shared, func() {
-		closeWrappers()
+	wrapped, leases := e.wrap(shared, lease.Options{OnFailure: onFailure, Timeout: config.Timeout})
+	b := e.newBackend(wrapped, func() {
+		leases.Close()
 		shared.Close()
-	}), nil
+	})
+	b.Redis, b.Leases = shared, leases
+	return b, nil
 }
 
 // wrap stacks the wrappers from the inside out. A request meets them in the reverse order.
-func (e *Engine) wrap(shared store.Recorder, deny bool) (wrapped store.Store, closeWrappers func()) {
-	paying := debts.New(shared, e.Table, &e.ledger)
-	mirrored := mirror.New(paying, e.Table, mirror.Options{Deny: deny, OnError: e.options.OnStoreError})
-	routed := pernode.New(mirrored, e.Table)
-	return refusals.New(routed, e.Table), paying.Close
+func (e *Engine) wrap(shared store.Shared, options lease.Options) (store.Store, *lease.Store) {
+	options.OnError, options.Sources = e.options.OnStoreError, &e.Sources
+	leases := e.node.Open(shared, options)
+	return refusals.New(pernode.New(leases, e.Table), e.Table, &e.Sources), leases
 }
 
-func (e *Engine) newBackend(s store.Store, shared *redis.Store, closeStore func()) *Backend {
-	return &Backend{Waiter: limiter.NewWaiter(limiter.New(s, e.clock, closeStore), e.Queue), Store: s, Redis: shared}
+func (e *Engine) newBackend(s store.Store, closeStore func()) *Backend {
+	return &Backend{Waiter: limiter.NewWaiter(limiter.New(s, e.clock, closeStore), e.Queue), Store: s}
+}
+
+// Start connects, and begins the work that no request calls for. A config that is only
+// validated, or fails to load, must not do that.
+func (b *Backend) Start() {
+	if b.Redis != nil {
+		b.Redis.Connect()
+		b.started.Do(b.Leases.Start)
+	}
+}
+
+// HandBack returns the leases of a backend that no config uses any more. Its last
+// requests may keep it open for days.
+func (b *Backend) HandBack() {
+	if b.Leases != nil {
+		b.Leases.HandBack()
+	}
 }
 
 // Up reports whether all of the store is in use.
 func (b *Backend) Up() bool {
 	return b.Redis == nil || !slices.ContainsFunc(b.Redis.Health(), func(h redis.Health) bool { return h.Err != nil })
+}
+
+// Full reports whether any server of the store is out of memory.
+func (b *Backend) Full() bool {
+	return b.Redis != nil && slices.ContainsFunc(b.Redis.Health(), func(h redis.Health) bool { return h.Full })
 }

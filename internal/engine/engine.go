@@ -11,8 +11,9 @@ import (
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/store"
-	"github.com/caddysluice/caddy-sluice/store/debts"
+	"github.com/caddysluice/caddy-sluice/store/lease"
 	"github.com/caddysluice/caddy-sluice/store/memory"
+	"github.com/caddysluice/caddy-sluice/store/table"
 )
 
 const sweepInterval = 10 * time.Second
@@ -35,14 +36,14 @@ type Engine struct {
 	// Table is both the memory store and the node's copy of Redis.
 	Table *memory.Store
 	Queue *limiter.WaitQueue
+	// Sources counts for all backends.
+	Sources store.Sources
 
 	options    Options
 	clock      limiter.Clock
 	storeClock store.Clock // nil unless a clock was given
-	// The reload that corrects an address or a password ends an outage, and only the
-	// new backend can pay for it.
-	ledger debts.Ledger
-	closed chan struct{}
+	node       *lease.Node
+	closed     chan struct{}
 }
 
 // New returns an engine that must be closed.
@@ -55,14 +56,23 @@ func New(options Options) *Engine {
 		e.storeClock = func() algorithms.Micros { return algorithms.Micros(options.Clock.Now().UnixMicro()) }
 	}
 	e.Table = memory.New(e.storeClock)
+	e.node = lease.NewNode(e.Table.Table)
 	go limiter.Every(e.clock, sweepInterval, e.closed, e.Table.Sweep)
 	return e
 }
 
 // SetCaps bounds the keys of each zone and the requests that wait. 0 stands for the default.
 func (e *Engine) SetCaps(maxKeys, maxWaiting int) {
-	e.Table.SetMaxKeys(cmp.Or(maxKeys, memory.DefaultMaxKeys))
+	e.Table.SetMaxKeys(cmp.Or(maxKeys, table.DefaultMaxKeys))
 	e.Queue.SetCapacity(cmp.Or(maxWaiting, limiter.DefaultCapacity))
+}
+
+// LogUnsent says what Redis has missed, if anything. It is for a process that exits.
+func (e *Engine) LogUnsent() {
+	if unsent := e.node.Unsent(); unsent.Keys > 0 && e.options.Log != nil {
+		e.options.Log().Warn("exiting before Redis has been told all that was counted here", zap.Int64("keys", unsent.Keys),
+			zap.Int64("units", unsent.Units), zap.Int64("settlements", unsent.Settlements), zap.Int64("bans", unsent.Bans))
+	}
 }
 
 // Close turns away the requests that wait, and stops the sweeping. Each backend is

@@ -14,6 +14,8 @@ const (
 	renewInterval = time.Duration(algorithms.SlotTime/4) * time.Microsecond
 	renewTick     = 500 * time.Millisecond
 	renewBatch    = 32
+	// renewersAtOnce fill a round trip, so that a distant store renews all in time.
+	renewersAtOnce = 48
 )
 
 // A renewer renews the slots and the pending reservations of requests in flight, which
@@ -98,8 +100,12 @@ func (rn *renewer) freeSlots(r *renewal) {
 
 func (rn *renewer) renewDue() {
 	now := rn.clock.Now()
-	for batch := range slices.Chunk(rn.dueAt(now), renewBatch) {
-		rn.renew(batch, now)
+	for round := range slices.Chunk(rn.dueAt(now), renewBatch*renewersAtOnce) {
+		var all sync.WaitGroup
+		for batch := range slices.Chunk(round, renewBatch) {
+			all.Go(func() { rn.renew(batch, now) })
+		}
+		all.Wait()
 	}
 }
 

@@ -49,12 +49,16 @@ var (
 	keys      = prometheus.NewDesc(prefix+"keys", "Keys in this process's table.", []string{"zone"}, nil)
 	evictions = prometheus.NewDesc(prefix+"evictions_total", "Keys dropped from a full table before they expired.", []string{"zone"}, nil)
 	storeUp   = prometheus.NewDesc(prefix+"store_up", "1 unless Redis, or a shard of it, is out of use.", nil, nil)
+	storeFull = prometheus.NewDesc(prefix+"store_full", "1 while Redis, or a shard of it, is at its maxmemory.", nil, nil)
+	crowded   = prometheus.NewDesc(prefix+"crowded_out", "1 while a full Redis takes no new keys of the zone, so that each node counts those alone.", []string{"zone"}, nil)
+	sources   = prometheus.NewDesc(prefix+"store_decisions_total", "Decisions in shared zones, by their source. Those of lease and repeat did not wait for Redis.", []string{"source"}, nil)
+	leases    = prometheus.NewDesc(prefix+"leases", "Leases that this process holds.", nil, nil)
 	waiting   = prometheus.NewDesc(prefix+"waiting", "Requests held now.", nil, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{decisions, keys, evictions, storeUp, waiting} {
+	for _, desc := range []*prometheus.Desc{decisions, keys, evictions, storeUp, storeFull, crowded, sources, leases, waiting} {
 		out <- desc
 	}
 	e.counters.storeErrors.Describe(out)
@@ -71,12 +75,30 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(keys, prometheus.GaugeValue, float64(kept), zone)
 		out <- prometheus.MustNewConstMetric(evictions, prometheus.CounterValue, float64(evicted), zone)
 	}
-	up := 0.0
-	if e.backend.Up() {
-		up = 1
+	if e.backend.Redis != nil {
+		e.collectShared(out)
 	}
-	out <- prometheus.MustNewConstMetric(storeUp, prometheus.GaugeValue, up)
+	out <- prometheus.MustNewConstMetric(storeUp, prometheus.GaugeValue, oneIf(e.backend.Up()))
 	out <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(e.engine.Queue.Len()))
 	e.counters.storeErrors.Collect(out)
 	e.counters.storeDuration.Collect(out)
+}
+
+func (e *Exporter) collectShared(out chan<- prometheus.Metric) {
+	full := e.backend.Full()
+	for _, zone := range e.zoneNames() {
+		out <- prometheus.MustNewConstMetric(crowded, prometheus.GaugeValue, oneIf(full && e.engine.Table.Crowded(zone)), zone)
+	}
+	for source, total := range e.engine.Sources.Totals() {
+		out <- prometheus.MustNewConstMetric(sources, prometheus.CounterValue, float64(total), source)
+	}
+	out <- prometheus.MustNewConstMetric(storeFull, prometheus.GaugeValue, oneIf(full))
+	out <- prometheus.MustNewConstMetric(leases, prometheus.GaugeValue, float64(e.backend.Leases.Leases()))
+}
+
+func oneIf(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
-	"github.com/caddysluice/caddy-sluice/store/memory"
 	"github.com/caddysluice/caddy-sluice/store/storetest"
 )
 
@@ -62,7 +61,7 @@ func BenchmarkEvents(b *testing.B) {
 
 // Run it with -benchtime 10000000x for ten million keys.
 func BenchmarkFlood(b *testing.B) {
-	before, s := liveHeap(), newTable(memory.DefaultMaxKeys)
+	before, s := liveHeap(), newTable(250_000)
 	take := s.taker(storetest.Limit(algorithms.SlidingLog, 5, time.Hour))
 	for take(0) {
 		s.clock.Move(1)

@@ -1,83 +1,94 @@
-// Package memory keeps accounts in this process.
+// Package memory is the store of one process.
 package memory
 
 import (
-	"hash/maphash"
-	"sync"
-	"sync/atomic"
-	"time"
-
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
+	"github.com/caddysluice/caddy-sluice/store/table"
 )
 
-// DefaultMaxKeys caps each zone until SetMaxKeys says otherwise.
-const DefaultMaxKeys = 250_000
-
-// A set of shards fits in one uint64, which makes it cheap to lock in order.
-const shardCount = 64
-
-// Store is a capped table for each zone. It is not a cache: a miss would hand a
-// client a fresh allowance, so a new key is always kept, and a full table drops
-// the keys that have the least to gain from it.
-type Store struct {
-	clock   store.Clock
-	seed    maphash.Seed // keeps clients from aiming at one shard
-	maxKeys atomic.Int64
-	tables  sync.Map // zone name to *table
-
-	// Lock i guards shard i of every table, so that one request can hold all
-	// its zones at once.
-	locks [shardCount]struct {
-		sync.Mutex
-		_ [56]byte // one cache line each
-	}
-}
-
-type table struct {
-	shards    [shardCount]map[store.Key]*entry
-	keys      atomic.Int64
-	evictions atomic.Int64
-
-	evicting  sync.Mutex
-	nextShard int // where eviction looks next
-}
-
-type entry struct {
-	account  algorithms.Account
-	limit    *algorithms.Limit // of the last change
-	expires  algorithms.Micros
-	sequence uint64 // of the last result copied
-	refused  bool   // since the last reservation
-}
+// Store decides in a table. No verb of it ever fails.
+type Store struct{ *table.Table }
 
 // New returns an empty store. Call Sweep now and then to free expired keys.
-func New(clock store.Clock) *Store {
-	if clock == nil {
-		clock = func() algorithms.Micros { return algorithms.Micros(time.Now().UnixMicro()) }
+func New(clock store.Clock) *Store { return &Store{table.New(clock)} }
+
+// Reserve implements store.Store.
+func (s *Store) Reserve(checks []store.Check) store.Results { return s.decide(checks, true) }
+
+// Judge implements store.Store.
+func (s *Store) Judge(checks []store.Check) store.Results { return s.decide(checks, false) }
+
+func (s *Store) decide(checks []store.Check, mayReserve bool) store.Results {
+	results := store.ResultsFor(checks)
+	rows := s.Lock(results, mayReserve)
+	defer rows.Unlock()
+
+	for i := range results {
+		row, r := rows.Open(i), &results[i]
+		r.Result = row.Account.Look(r.Limit, row.Now, r.Cost)
 	}
-	s := &Store{clock: clock, seed: maphash.MakeSeed()}
-	s.SetMaxKeys(DefaultMaxKeys)
-	return s
-}
-
-// Now reads the store's clock.
-func (s *Store) Now() algorithms.Micros { return s.clock() }
-
-// SetMaxKeys caps the keys of each zone.
-func (s *Store) SetMaxKeys(n int) { s.maxKeys.Store(int64(n)) }
-
-// Size returns the keys that a zone holds, and how many it has had to drop
-// before they expired.
-func (s *Store) Size(zone string) (keys, evictions int64) {
-	t := s.table(zone)
-	return t.keys.Load(), t.evictions.Load()
-}
-
-func (s *Store) table(zone string) *table {
-	t, ok := s.tables.Load(zone)
-	if !ok {
-		t, _ = s.tables.LoadOrStore(zone, new(table))
+	admitted := mayReserve && !results.Blocked()
+	for i := range results {
+		row, r := rows.At(i), &results[i]
+		newlyRefused := r.Verdict == algorithms.Refused && !row.Refused
+		row.Refused = r.Verdict == algorithms.Refused
+		if admitted && r.Verdict == algorithms.Allowed {
+			r.Issue(row.Account.Reserve(r.Limit, row.Now, r.Cost, algorithms.Ticket(r.Request), &r.Result))
+			row.Save(r.Used, 0)
+		} else if row.Account.Ban(r.Limit, row.Now, &r.Result) || newlyRefused {
+			row.Save(r.Used, 0)
+		}
 	}
-	return t.(*table)
+	return results
 }
+
+// Peek implements store.Store.
+func (s *Store) Peek(checks []store.Check) store.Results {
+	return s.update(store.ResultsFor(checks), false, nil)
+}
+
+// Settle implements store.Store.
+func (s *Store) Settle(settlements []store.Settlement) store.Results {
+	return s.update(store.ResultsFor(settlements), false, func(i int, row *table.Row) {
+		if settlement := &settlements[i]; settlement.Kept() {
+			row.Account.Keep(settlement.Limit, row.Now, settlement.Cost)
+		} else {
+			row.Account.Refund(settlement.Limit, row.Now, settlement.Cost, settlement.Ticket())
+		}
+	})
+}
+
+// Renew implements store.Store.
+func (s *Store) Renew(receipts []store.Receipt) store.Results {
+	return s.update(store.ResultsFor(receipts), true, func(i int, row *table.Row) {
+		row.Account.Renew(receipts[i].Limit, row.Now, receipts[i].Ticket())
+	})
+}
+
+// Reset implements store.Store.
+func (s *Store) Reset(checks []store.Check) store.Results {
+	return s.update(store.ResultsFor(checks), false, func(i int, row *table.Row) {
+		row.Account.Unpack(checks[i].Limit, algorithms.Packed{})
+		row.Refused = false
+	})
+}
+
+// update applies change, unless it is nil, to the account of each result in turn,
+// and answers with a look at what it has become.
+func (s *Store) update(results store.Results, mayAdd bool, change func(i int, row *table.Row)) store.Results {
+	rows := s.Lock(results, mayAdd)
+	defer rows.Unlock()
+
+	for i := range results {
+		row, r := rows.Open(i), &results[i]
+		if change != nil {
+			change(i, row)
+			row.Save(row.Account.Used(r.Limit, row.Now), 0)
+		}
+		r.Result = row.Account.Look(r.Limit, row.Now, r.Cost)
+	}
+	return results
+}
+
+var _ store.Store = (*Store)(nil)

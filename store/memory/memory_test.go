@@ -13,7 +13,7 @@ import (
 )
 
 func TestContract(t *testing.T) {
-	storetest.RunRecorder(t, func(_ *testing.T, clock store.Clock) store.Store { return memory.New(clock) })
+	storetest.Run(t, func(_ *testing.T, clock store.Clock) store.Store { return memory.New(clock) })
 }
 
 type table struct {
@@ -134,22 +134,6 @@ func TestMemoryFollowsUseNotTheLimit(t *testing.T) {
 			t.Errorf("%s: %d keys of %d bytes each", algorithm.Name, stored, each)
 		}
 		t.Logf("%s: %d bytes a key", algorithm.Name, each)
-	}
-}
-
-func TestCopyIgnoresOlderResults(t *testing.T) {
-	for _, algorithm := range algorithms.All {
-		s, limit := newTable(10), storetest.Limit(algorithm, 10, time.Minute)
-		check := storetest.Check("key", limit, 1)
-		for _, step := range []struct {
-			sequence   uint64
-			seen, want int64
-		}{{2, 7, 7}, {1, 6, 7}, {3, 2, 2}, {4, 0, 0}} {
-			s.Copy(&store.Result{Check: check, Sequence: step.sequence, Result: algorithms.Result{Used: step.seen, Reset: limit.Window}})
-			if used := s.Peek([]store.Check{check})[0].Used; used != step.want {
-				t.Errorf("%s, %+v: used %d", algorithm.Name, step, used)
-			}
-		}
 	}
 }
 

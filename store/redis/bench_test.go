@@ -43,10 +43,10 @@ func benchCalls(b *testing.B, limit *algorithms.Limit, keys int) {
 
 func BenchmarkFullCall(b *testing.B) {
 	for _, algorithm := range algorithms.All {
-		b.Run(algorithm.Name, func(b *testing.B) { benchCalls(b, storetest.Limit(algorithm, 200, time.Minute), maxCallItems) })
+		b.Run(algorithm.Name, func(b *testing.B) { benchCalls(b, storetest.Limit(algorithm, 200, time.Minute), maxCallWeight) })
 	}
 	b.Run("short_log", func(b *testing.B) {
-		benchCalls(b, storetest.Limit(algorithms.SlidingLog, 10, time.Minute), maxCallItems)
+		benchCalls(b, storetest.Limit(algorithms.SlidingLog, 10, time.Minute), maxCallWeight)
 	})
 }
 

@@ -11,6 +11,8 @@ import (
 const (
 	failuresToOpen = 3
 	probeInterval  = 250 * time.Millisecond
+	// resumeTime is how long after an outage other nodes may need to be back too.
+	resumeTime = 5 * time.Second
 )
 
 // A breaker keeps requests away from a server that has failed a few in a row,
@@ -22,7 +24,8 @@ type breaker struct {
 	onOpen   func()
 
 	failures atomic.Int64
-	outage   atomic.Pointer[outage] // nil while requests may go
+	outage   atomic.Pointer[outage]    // nil while requests may go
+	closedAt atomic.Pointer[time.Time] // the end of the last outage
 
 	mu      sync.Mutex
 	greeted bool
@@ -53,6 +56,11 @@ func (b *breaker) cause() error {
 		return o.cause
 	}
 	return nil
+}
+
+func (b *breaker) justClosed() bool {
+	at := b.closedAt.Load()
+	return at != nil && time.Since(*at) < resumeTime
 }
 
 // record counts the outcome of a call that carried some requests.
@@ -97,6 +105,7 @@ func (b *breaker) close() {
 	}
 	b.failures.Store(0)
 	if over := b.outage.Swap(nil); over != nil {
+		b.closedAt.Store(new(time.Now()))
 		b.target.Log().Info("Redis is back", zap.String("address", b.address), zap.Duration("outage", time.Since(over.since)))
 	} else if !b.greeted {
 		b.target.Log().Info("connected to Redis", zap.String("address", b.address))

@@ -19,11 +19,11 @@ func (c *serverClock) set(now algorithms.Micros) { c.time, c.seen = now, time.No
 // cutoffFor is the server's time after which r must not run, or 0. A stalled
 // server runs a script when its caller has long left. For most reservations that is
 // right, but nobody could refund a pending one, and a right password would
-// count as a wrong one.
+// count as a wrong one. Nor could anybody renew those that a ban would be started for.
 func (c *serverClock) cutoffFor(r *request) algorithms.Micros {
-	reservesPending := r.op == opReserve && slices.ContainsFunc(r.items, func(it item) bool { return it.Limit.Reserves == algorithms.Pending })
+	judgesPending := (r.op == opReserve || r.op == opJudge) && slices.ContainsFunc(r.items, func(it item) bool { return it.Limit.Reserves == algorithms.Pending })
 	knowsServerTime := !c.injected && c.time != 0
-	if !reservesPending || !knowsServerTime || r.deadline.IsZero() {
+	if !judgesPending || !knowsServerTime || r.deadline.IsZero() {
 		return 0
 	}
 	span := r.deadline.Sub(c.seen)

@@ -5,10 +5,10 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
@@ -26,14 +26,14 @@ func (c cluster) send(op op, items []item) store.Results {
 
 // reserveInSteps keeps refunds rare, since a reservation that is refunded could keep
 // out another request meanwhile. The first step reserves only in the smallest limit,
-// which is the likeliest to refuse and to be the client's own, and peeks at the rest.
+// which is the likeliest to refuse and to be the client's own, and looks at the rest.
 // Last come those that could get a key banned, or that a queue cannot always refund.
 func (c cluster) reserveInSteps(items []item) store.Results {
 	checks := make([]store.Check, len(items))
 	goesLast := func(i int) bool {
 		return checks[i].Zone.DryRun || checks[i].Limit.Ban > 0 || checks[i].Limit.Algorithm.Queues
 	}
-	ops, first := slices.Repeat([]op{opPeek}, len(items)), -1
+	ops, first := slices.Repeat([]op{opLook}, len(items)), -1
 	for i := range items {
 		checks[i] = items[i].Check
 		if !goesLast(i) && (first < 0 || checks[i].Limit.Capacity() < checks[first].Limit.Capacity()) {
@@ -46,7 +46,7 @@ func (c cluster) reserveInSteps(items []item) store.Results {
 	results := c.sendEach(ops, items)
 
 	// A check that has failed once would only make the request wait again. In a blocked
-	// request, the peek has said all there is to say, unless a ban may be due.
+	// request, the look has said all there is to say, unless a ban may be due.
 	apart := sender(c.sendApart)
 	step := func(last bool) store.Step {
 		return store.Step{Store: apart, Picks: func(i int) bool {
@@ -55,6 +55,14 @@ func (c cluster) reserveInSteps(items []item) store.Results {
 		}}
 	}
 	store.ReserveInSteps(apart, checks, results, store.Results.Blocked, step(false), step(true))
+
+	// What stopped the request may have passed by the time it was judged. That has reserved
+	// nothing, so the caller has to ask again, as it does after a recall.
+	isUnpaid := func(r store.Result) bool { return r.Err == nil && r.Verdict == algorithms.Allowed && !r.Reserved }
+	if i := slices.IndexFunc(results, isUnpaid); i >= 0 && !results.Blocked() {
+		store.Cancel(apart, results)
+		results[i].Verdict = algorithms.Leased
+	}
 	return results
 }
 
@@ -65,9 +73,9 @@ func (c cluster) sendApart(o op, items []item) store.Results {
 
 // sendEach sends all items at once, each with the op of its index.
 func (c cluster) sendEach(ops []op, items []item) store.Results {
-	deadline := c.target.deadline()
+	patience := store.NewPatience(c.target.Timeout)
 	results := store.ResultsFor(items)
-	if err := c.awaitSlots(deadline); err != nil {
+	if err := c.awaitSlots(&patience); err != nil {
 		return fail(results, err)
 	}
 
@@ -79,7 +87,7 @@ func (c cluster) sendEach(ops []op, items []item) store.Results {
 	for i := range items {
 		if l := c.owner(items[i].Key); l != nil {
 			flights[i] = sent{l, newRequest(ops[i], items[i:i+1])}
-			l.submit(flights[i].request, deadline)
+			l.submit(flights[i].request, &patience)
 		}
 	}
 	for i, flight := range flights {
@@ -88,10 +96,10 @@ func (c cluster) sendEach(ops []op, items []item) store.Results {
 			c.refreshSoon()
 			continue
 		}
-		results[i] = flight.lane.await(flight.request)[0]
-		c.follow(ops[i], items[i], &results[i], deadline)
-		if err := results[i].Err; ops[i] == opPeek && err != nil && !errors.Is(err, store.ErrNotApplied) {
-			results[i].Err = notApplied(err) // a peek changes nothing, even if it has run
+		results[i] = flight.lane.await(flight.request, &patience)[0]
+		c.follow(ops[i], items[i], &results[i], &patience)
+		if err := results[i].Err; ops[i] == opLook && err != nil && !errors.Is(err, store.ErrNotApplied) {
+			results[i].Err = notApplied(err) // a look changes nothing, even if it has run
 		}
 	}
 	return results
@@ -99,7 +107,7 @@ func (c cluster) sendEach(ops []op, items []item) store.Results {
 
 // follow sends an item again if its server only pointed to another one, or was
 // dropped from the layout before it was asked.
-func (c cluster) follow(op op, it item, result *store.Result, deadline time.Time) {
+func (c cluster) follow(op op, it item, result *store.Result, patience *store.Patience) {
 	for range maxRedirections {
 		var l *lane
 		address, asking, redirected := redirection(result.Err)
@@ -112,13 +120,13 @@ func (c cluster) follow(op op, it item, result *store.Result, deadline time.Time
 		case errors.Is(result.Err, errClosed):
 			l = c.owner(it.Key)
 		}
-		if l == nil || time.Now().After(deadline) {
+		if l == nil || patience.Step() == 0 {
 			return
 		}
 		r := newRequest(op, []item{it})
 		r.asking = asking
-		l.submit(r, deadline)
-		*result = l.await(r)[0]
+		l.submit(r, patience)
+		*result = l.await(r, patience)[0]
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/url"
 	"strings"
@@ -38,12 +39,18 @@ type Config struct {
 
 	Prefix  string
 	Timeout time.Duration
+	// NoLeases keeps the store from listening for recalls, and so from lending.
+	NoLeases bool
 
 	// Reread gives the config as it would be loaded now, so that each dial uses the
 	// latest passwords and certificates.
 	Reread func() (*Config, error) `json:"-"`
 	// Clock replaces the server's clock.
 	Clock store.Clock `json:"-"`
+	// Steady is the node's own clock, by which replies say when they were asked for.
+	Steady store.Clock `json:"-"`
+	// Crowded reports whether a zone is among those that have filled the server.
+	Crowded func(zone string) bool `json:"-"`
 	// Log is asked each time, since a store outlives any one config's logger.
 	Log func() *zap.Logger `json:"-"`
 	// Observe is told how long each round trip took.
@@ -57,6 +64,11 @@ type target struct {
 	addresses []string // the URL's host, then Config.Addresses
 	// sharded is set once it is known that no script may span keys.
 	sharded atomic.Bool
+
+	holder      int64 // names this store in its leases
+	listener    store.Listener
+	listening   atomic.Int64 // lanes
+	toldOfRules atomic.Bool
 }
 
 // The parsers' own errors quote the URL, and so its password.
@@ -85,7 +97,7 @@ func (c Config) parse() (*target, error) {
 	if c.Log == nil {
 		c.Log = zap.NewNop
 	}
-	t := &target{Config: c, url: options, addresses: append([]string{options.Addr}, c.Addresses...)}
+	t := &target{Config: c, url: options, addresses: append([]string{options.Addr}, c.Addresses...), holder: 1 + rand.Int64N(store.MaxRequest)}
 	t.sharded.Store(c.Cluster)
 	if err := t.checkTopology(); err != nil {
 		return nil, err
@@ -142,5 +154,3 @@ func (t *target) name() string {
 	}
 	return t.url.Addr
 }
-
-func (t *target) deadline() time.Time { return time.Now().Add(t.Timeout) }

@@ -3,7 +3,9 @@ package redis
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
+	"os"
 	"syscall"
 	"time"
 
@@ -67,9 +69,15 @@ func (t *target) primary(address string) *goredis.Client {
 }
 
 func (t *target) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: t.ioTimeout()}
+	ctx, cancel := context.WithTimeout(ctx, t.ioTimeout())
+	defer cancel()
+	socket, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	conn := patientConn{socket}
 	if t.url.TLSConfig == nil {
-		return dialer.DialContext(ctx, network, address)
+		return conn, nil
 	}
 	// Servers often announce bare IP addresses, and share the certificate of
 	// the name in the URL.
@@ -77,15 +85,44 @@ func (t *target) dial(ctx context.Context, network, address string) (net.Conn, e
 	if host, _, _ := net.SplitHostPort(address); net.ParseIP(host) == nil || net.ParseIP(config.ServerName) != nil {
 		config.ServerName = host
 	}
-	conn, err := (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, network, address)
-	if err != nil {
+	secured := tls.Client(conn, config)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
 		return nil, err
 	}
-	return checkedConn{conn.(*tls.Conn)}, nil
+	return checkedConn{secured}, nil
 }
 
-// A checkedConn shows go-redis the socket under TLS. Before each use it then looks
-// whether the server has closed it, as it does without TLS, and dials afresh.
+// lastLook is how long a connection is given once its deadline has passed.
+const lastLook = 20 * time.Millisecond
+
+// A patientConn tries once more after a timeout. If this process was paused, the
+// deadline has passed while the reply was waiting in the socket.
+type patientConn struct{ net.Conn }
+
+func (c patientConn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Now().Add(lastLook)) == nil {
+		return c.Conn.Read(b)
+	}
+	return n, err
+}
+
+func (c patientConn) Write(b []byte) (int, error) {
+	n, err := c.Conn.Write(b)
+	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.SetWriteDeadline(time.Now().Add(lastLook)) == nil {
+		return c.Conn.Write(b)
+	}
+	return n, err
+}
+
+// SyscallConn shows go-redis the socket. Before each use it then looks whether the
+// server has closed it, and dials afresh.
+func (c patientConn) SyscallConn() (syscall.RawConn, error) {
+	return c.Conn.(syscall.Conn).SyscallConn()
+}
+
+// A checkedConn does the same for the socket under TLS.
 type checkedConn struct{ *tls.Conn }
 
 func (c checkedConn) SyscallConn() (syscall.RawConn, error) {

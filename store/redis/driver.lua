@@ -1,49 +1,37 @@
 -- Runs a batch of requests, in order, at one instant. Each key is read once and
--- written once. wire.go builds the arguments and reads the reply, and script.go
--- declares its layouts and opcodes here.
---
---   ARGV[1]  the time in microseconds, or empty for the server's
---   ARGV[2]  the limits that the batch uses
---   ARGV[3]  the requests, each followed by its items
---
--- The reply is the time, then a result for each item.
-
-local now = tonumber(ARGV[1])
-if not now then
-  local time = redis.call('TIME')
-  now = time[1] * 1e6 + time[2]
-end
-
-local limits = {}
-do
-  local packed, position = ARGV[2], 1
-  while position <= #packed do
-    local name, events, window, quota, capacity, max_cost, max_wait, ban, reserves, awaits_pending, after = unpack(LIMIT, packed, position)
-    limits[#limits + 1] = {
-      algorithm = algorithm_named(name), events = events, window = window, quota = quota, capacity = capacity,
-      max_cost = max_cost, max_wait = max_wait, ban = ban, reserves = reserves, awaits_pending = awaits_pending == 1,
-    }
-    position = after
-  end
-end
+-- written once. The reply is the time, a result for each item, and then a snapshot of
+-- each key.
 
 -- MGET answers nil for a key of any other type, so a stray one counts as unused
 -- and is replaced by the first write.
 local values = redis.call('MGET', spread(KEYS))
-local accounts = {}
+local accounts, limit_of, synced = {}, {}, {}
 
-local function open(index, algorithm)
-  local value, in_list = values[index], false
+-- Returns nil for a key that a full server is not to be given.
+local function open(index, limit, crowded)
+  local algorithm, value, in_list = limit.algorithm, values[index], false
   if not value and algorithm.may_be_list then
     value = redis.pcall('LINDEX', KEYS[index], '-1')
     in_list = type(value) == 'string'
     value = in_list and value
   end
-  accounts[index] = decode_account(KEYS[index], algorithm, value or '', in_list)
-  return accounts[index]
+  if crowded == 1 and not value then
+    return nil
+  end
+  local a = decode_account(KEYS[index], algorithm, value or '', in_list)
+  local marks = a.marks
+  if marks.pending_until == BOOKED then
+    open_book(a, limit)
+  elseif resumed and marks.pending > 0 then
+    -- Nobody could renew them in the outage, and their nodes may not be back yet.
+    mark(a, marks.banned_until, marks.pending, math.max(marks.pending_until, now + SECOND))
+  end
+  accounts[index], limit_of[index] = a, limit
+  return a
 end
 
 local function forget(a)
+  drop_book(a)
   local fresh = decode_account(a.key, a.algorithm, '')
   for field in pairs(a) do
     a[field] = nil
@@ -58,7 +46,7 @@ end
 local function changed(a, whole_at)
   local banned_until = a.marks.banned_until
   a.expires = whole_at > banned_until and whole_at or banned_until
-  if a.expires <= now then
+  if a.expires <= now and not a.book then
     if a.algorithm.writes_itself then
       a.expires = false
     else
@@ -69,17 +57,23 @@ local function changed(a, whole_at)
 end
 
 -- Applies an op that needs no verdict.
-local function update(op, a, limit, kept, cost, ticket, age, ban)
+local function update(op, a, limit, kept, cost, ticket)
   if op == SETTLE then
     keep(a, limit, now, cost)
     if not kept then
+      if a.book then
+        fold_book(a, limit, HUGE * 4)
+      end
       a.algorithm.refund(a, limit, now, cost, ticket)
     end
   elseif op == RENEW then
     renew(a, limit, now, ticket)
-  elseif op == RECORD then
-    record(a, limit, now, cost, age, ban)
+  elseif op == GIVE_UP and a.book then
+    give_up(a)
   elseif op == RESET then
+    if a.book and recall(a) then
+      return
+    end
     return forget(a)
   end
   changed(a, a.algorithm.whole_at(a, limit))
@@ -87,36 +81,53 @@ end
 
 local requests, reply, scratch = ARGV[3], { pack('<d', now) }, {}
 
+local function no_result(why)
+  return pack(RESULT, why, 0, 0, 0, 0, 0, 0, 0)
+end
+
 local function run(op, count, position, answered)
   local admitted, decides = op == RESERVE, op == RESERVE or op == JUDGE
   for i = 1, count do
-    local key, limit, dry_run, kept, cost, ticket, age, ban = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
+    local key, limit, dry_run, kept, crowded, cost, ticket = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
     limit = limits[limit]
-    local a = accounts[key] or open(key, limit.algorithm)
-    if not decides and op ~= PEEK then
-      update(op, a, limit, kept == 1, cost, ticket, age, ban)
-    end
-    local c = scratch[i] or { account = a, limit = 0, cost = 0, ticket = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0 }
+    local a = accounts[key] or open(key, limit, crowded)
+    local c = scratch[i] or { account = a, limit = 0, cost = 0, ticket = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0, spared = 0 }
     scratch[i], c.account, c.limit, c.cost, c.ticket = c, a, limit, cost, ticket
-    c.verdict, c.used, c.pending, c.wait, c.ban = look(a, limit, now, cost)
-    if c.verdict ~= ALLOWED and dry_run == 0 then
-      admitted = false
+    if a then
+      if not decides and op ~= PEEK and op ~= LOOK then
+        update(op, a, limit, kept == 1, cost, ticket)
+      end
+      if a.book then
+        c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look_booked(a, limit, cost, op)
+      else
+        c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look(a, limit, now, cost)
+      end
+      if c.verdict ~= ALLOWED and (dry_run == 0 or c.verdict == LEASED) then
+        admitted = false
+      end
     end
   end
 
   for i = 1, count do
     local c = scratch[i]
     local a, limit = c.account, c.limit
-    if admitted and c.verdict == ALLOWED then
-      local ticket, whole_at = a.algorithm.charge(a, limit, now, c.cost, c.ticket)
+    if not a then
+      reply[answered + i] = no_result(CROWDED)
+    elseif admitted and c.verdict == ALLOWED then
+      local ticket, whole_at
+      if a.book then
+        ticket, whole_at = charge_booked(a, limit, c.cost)
+      else
+        ticket, whole_at = a.algorithm.charge(a, limit, now, c.cost, c.ticket)
+      end
       if limit.reserves == PENDING then
         c.pending = c.pending + c.cost
         mark(a, a.marks.banned_until, c.pending, now + PENDING_TIME)
       end
       reply[answered + i] = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
     else
-      local whole_at = a.algorithm.whole_at(a, limit)
-      if decides and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 then
+      local whole_at = a.algorithm.whole_at(view_of(a, limit), limit)
+      if decides and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 and not c.spared then
         c.ban, c.wait = limit.ban, math.max(c.wait, limit.ban)
         ban_until(a, now + limit.ban)
         changed(a, whole_at)
@@ -126,35 +137,80 @@ local function run(op, count, position, answered)
   end
 end
 
+-- A report is a request of one item. Its result has, in the places of "reserved", the
+-- ticket and the usage: whether the lease is shared, its end, and its units.
+local function run_sync(_, _, position, answered)
+  local key, limit, _, _, crowded, _, _, report_at = unpack(ITEM, requests, position)
+  limit = limits[limit]
+  local a = accounts[key] or open(key, limit, crowded)
+  if not a then
+    reply[answered + 1] = no_result(CROWDED)
+    return
+  end
+  local lease, ends = sync(a, limit, requests, report_at)
+  a.expires, synced[key] = now, true
+  if lease then
+    reply[answered + 1] = pack(RESULT, ALLOWED, lease.shared and 1 or 0, ends, lease.units, 0, 0, 0, 0)
+  else
+    reply[answered + 1] = no_result(listening == 0 and UNHEARD or ALLOWED)
+  end
+end
+
 do
   local position = 1
   while position <= #requests do
-    local op, count, deadline
-    op, count, deadline, position = unpack(REQUEST, requests, position)
-    local answered = #reply
-    local late = deadline > 0 and now > deadline
-    -- One damaged key must not fail the requests that share its batch.
-    if late or not pcall(run, op, count, position, answered) then
-      for i = 1, count do
-        reply[answered + i] = pack(RESULT, late and LATE or FAILED, 0, 0, 0, 0, 0, 0, 0)
+    local op, count, size, deadline
+    op, count, size, deadline, position = unpack(REQUEST, requests, position)
+    local answered, failure = #reply, LATE
+    if deadline == 0 or now <= deadline then
+      -- One damaged key must not fail the requests that share its batch.
+      local ran, cause = pcall(op == SYNC and run_sync or run, op, count, position, answered)
+      failure = not ran and (type(cause) == 'string' and string.find(cause, MOVING_ERROR, 1, true) and MOVING or FAILED)
+    end
+    for i = 1, failure and count or 0 do
+      reply[answered + i] = no_result(failure)
+      local a = failure == FAILED and accounts[unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)]
+      if a and not a.expires then
+        a.damaged = true
       end
     end
-    position = position + count * ITEM_SIZE
+    position = position + size
   end
+end
+
+-- Adds an account's snapshot to the reply, and writes the account if it has changed.
+local function close(a, limit, many_pages)
+  local algorithm, view = a.algorithm, view_of(a, limit)
+  local value, pages = encode_account(view), algorithm.may_be_list and algorithm.older_pages(view, many_pages) or ''
+  if a.expires and a.book then
+    local whole_at = algorithm.whole_at(view, limit)
+    local expires = save_book(a, whole_at)
+    if expires then
+      a.expires = expires
+    else
+      changed(a, algorithm.whole_at(a, limit))
+    end
+    view = nil
+  end
+  if a.expires then
+    local differs = algorithm.may_be_list and algorithm.before_save(a) or view ~= a
+    local stored = differs and encode_account(a) or value
+    if algorithm.may_be_list and algorithm.save_list(a, stored) then
+      redis.call('PEXPIREAT', a.key, expiry(a.expires))
+    else
+      redis.call('SET', a.key, stored, 'PXAT', expiry(a.expires))
+    end
+  end
+  reply[#reply + 1] = pack(SNAPSHOT, #value, #pages)
+  reply[#reply + 1] = pages == '' and value or value .. pages
 end
 
 for i = 1, #KEYS do
   local a = accounts[i]
-  if a and a.expires then
-    if a.algorithm.may_be_list then
-      a.algorithm.before_save(a)
-    end
-    local value = encode_account(a)
-    if a.algorithm.may_be_list and a.algorithm.save_list(a, value) then
-      redis.call('PEXPIREAT', a.key, expiry(a.expires))
-    else
-      redis.call('SET', a.key, value, 'PXAT', expiry(a.expires))
-    end
+  if not a or a.algorithm.writes_itself or a.damaged and not a.expires then
+    reply[#reply + 1] = pack(SNAPSHOT, 0, 0)
+  else
+    close(a, limit_of[i], synced[i])
   end
 end
 

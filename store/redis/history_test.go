@@ -91,12 +91,6 @@ func (h *history) happen(inGo *memory.Store) (store.Results, *request) {
 		return inGo.Judge(checks), newRequest(opJudge, items)
 	case roll == 1:
 		return inGo.Peek(checks), newRequest(opPeek, items)
-	case roll == 2 && h.limits[0].Reserves != algorithms.Slot:
-		var records []store.Record
-		for _, c := range checks {
-			records = append(records, store.Record{Check: c, Age: algorithms.Micros(h.spread(int64(c.Limit.Window))), Ban: c.Limit.Ban / 2})
-		}
-		return inGo.Record(records), newRequest(opRecord, itemsOf(records, recordItem))
 	case h.oneIn(300):
 		return inGo.Reset(checks), newRequest(opReset, items)
 	}

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"context"
 	"errors"
 	"runtime"
 	"strings"
@@ -15,11 +14,11 @@ import (
 )
 
 const (
-	// maxCallItems bounds how long one script holds the server.
-	maxCallItems = 96
-	// maxRoundItems bounds one round trip, in which calls are pipelined.
-	maxRoundItems = 16 * maxCallItems
-	queueLength   = 4096
+	// maxCallWeight bounds how long one script holds the server.
+	maxCallWeight = 80
+	// maxRoundWeight bounds one round trip, in which calls are pipelined.
+	maxRoundWeight = 20 * maxCallWeight
+	queueLength    = 4096
 )
 
 // A lane is the one connection to one server. Requests that arrive during a
@@ -27,10 +26,19 @@ const (
 type lane struct {
 	target  *target
 	address string
-	client  *goredis.Client // only run may use or replace it
+	client  atomic.Pointer[goredis.Client] // only run may replace it
 	breaker *breaker
 	clock   serverClock
 	warning atomic.Pointer[string]
+	// fullAt is when the server last refused a script for want of memory. It is nil once
+	// it has taken one again.
+	fullAt     atomic.Pointer[time.Time]
+	loggedFull time.Time
+	// noLeases is what the last probe found in the way of leases, and mayListen is set if that is nothing.
+	noLeases             atomic.Pointer[string]
+	mayListen, listening atomic.Bool
+	// probed wakes the listener, and unheard makes it subscribe again.
+	probed, unheard, listened chan struct{}
 	// sentinelLogin is the password that client was made with.
 	sentinelLogin string
 	// owns reports whether a key is this server's, as far as is known.
@@ -48,20 +56,31 @@ type lane struct {
 }
 
 func newLane(t *target, address string) *lane {
-	return &lane{
+	l := &lane{
 		clock:  serverClock{injected: t.Clock != nil},
-		target: t, address: address, client: t.primary(address), breaker: newBreaker(t, address),
+		probed: make(chan struct{}, 1), unheard: make(chan struct{}), listened: make(chan struct{}),
+		target: t, address: address, breaker: newBreaker(t, address),
 		sentinelLogin: t.current().SentinelPassword, probeNow: make(chan chan struct{}),
 		queue: make(chan *request, queueLength), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
+	l.client.Store(t.primary(address))
+	return l
 }
 
-func (l *lane) start() { l.once.Do(func() { go l.run() }) }
+func (l *lane) start() {
+	l.once.Do(func() {
+		go l.run()
+		go l.listen()
+	})
+}
 
 func (l *lane) health() Health {
-	health := Health{Address: l.address, Err: l.breaker.cause()}
+	health := Health{Address: l.address, Err: l.breaker.cause(), Full: l.fullAt.Load() != nil}
 	if warning := l.warning.Load(); warning != nil {
 		health.Warning = *warning
+	}
+	if noLeases := l.noLeases.Load(); noLeases != nil {
+		health.NoLeases = *noLeases
 	}
 	return health
 }
@@ -69,9 +88,13 @@ func (l *lane) health() Health {
 func (l *lane) close() {
 	l.breaker.retire()
 	close(l.closing)
-	l.once.Do(func() { close(l.closed) })
+	l.once.Do(func() {
+		close(l.closed)
+		close(l.listened)
+	})
 	<-l.closed
-	_ = l.client.Close() // nothing is left to do about a failure
+	_ = l.client.Load().Close() // nothing is left to do about a failure
+	<-l.listened
 }
 
 func (l *lane) run() {
@@ -108,20 +131,20 @@ func (l *lane) gather(r *request) []*call {
 
 	var calls []*call
 	open := map[callGroup]*call{}
-	for items := 0; ; r = <-l.queue {
+	for weight := 0; ; r = <-l.queue {
 		if l.take(r) {
 			group := callGroup{asking: r.asking}
 			if l.target.sharded.Load() {
 				group.key = r.items[0].Key
 			}
-			if c := open[group]; c == nil || c.items+len(r.items) > maxCallItems {
+			if c := open[group]; c == nil || c.weight+r.weight() > maxCallWeight {
 				open[group] = new(call)
 				calls = append(calls, open[group])
 			}
 			open[group].add(r)
-			items += len(r.items)
+			weight += r.weight()
 		}
-		if items >= maxRoundItems || len(l.queue) == 0 {
+		if weight >= maxRoundWeight || len(l.queue) == 0 {
 			return calls
 		}
 	}
@@ -171,6 +194,9 @@ func (l *lane) exchange(calls []*call) (inDoubt bool) {
 		} else if err != nil {
 			inDoubt = true
 		}
+		if c.unheard {
+			signal(l.unheard)
+		}
 		for _, r := range c.requests {
 			r.finish(err)
 		}
@@ -183,56 +209,4 @@ func (l *lane) exchange(calls []*call) (inDoubt bool) {
 func refusedWhole(err error) bool {
 	reply, isReply := errors.AsType[goredis.Error](err)
 	return isReply && !strings.Contains(reply.Error(), "user_script")
-}
-
-// send makes one round trip, and a second if the server has lost the script.
-func (l *lane) send(calls []*call) []error {
-	failures := make([]error, len(calls))
-	commands := make([][]any, len(calls))
-	for i, c := range calls {
-		commands[i] = c.command(l.target, &l.clock)
-	}
-	l.pipeline(calls, commands, failures)
-
-	var again bool
-	for i, err := range failures {
-		if !goredis.HasErrorPrefix(err, "NOSCRIPT") {
-			commands[i] = nil
-			continue
-		}
-		commands[i][0], commands[i][1] = "eval", script
-		calls[i].written, again = false, true
-	}
-	if again {
-		l.pipeline(calls, commands, failures)
-	}
-	return failures
-}
-
-func (l *lane) pipeline(calls []*call, commands [][]any, failures []error) {
-	ctx, pipe := context.Background(), l.client.Pipeline()
-	replies := make([]*goredis.Cmd, len(calls))
-	for i, command := range commands {
-		if command == nil {
-			continue
-		}
-		if calls[i].requests[0].asking {
-			pipe.Do(ctx, "asking")
-		}
-		replies[i] = pipe.Do(ctx, command...)
-	}
-	_, pipeErr := pipe.Exec(ctx)
-	for i, reply := range replies {
-		if reply == nil {
-			continue
-		}
-		text, err := reply.Text()
-		switch {
-		case !calls[i].written:
-			err = pipeErr // a failed login is not reported on the commands
-		case err == nil:
-			err = calls[i].read([]byte(text), &l.clock)
-		}
-		failures[i] = err
-	}
 }

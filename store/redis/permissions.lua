@@ -1,9 +1,9 @@
 -- Says what keeps this server from holding limits. The first answer names the
 -- commands of the main script that this user may not run, as ACL rules. The second
 -- is the eviction policy, if the user may ask for it. The third names the rules that a
--- Cluster would need.
+-- Cluster would need, and the fourth those for leases, with & for their channel.
 
-local key, denied = KEYS[1] or ARGV[1], {}
+local channel, key = ARGV[1], KEYS[1] or ARGV[2]
 -- The arguments only have to be of the right number.
 local commands = {
   { 'time' },
@@ -33,11 +33,14 @@ local function allowed(...)
   return known and may
 end
 
+local denied = {}
 for _, command in ipairs(commands) do
   if not allowed(unpack(command)) then
     denied[#denied + 1] = '+' .. command[1]
   end
 end
+
+local lends = allowed('publish', channel, '') and allowed('subscribe', channel) and allowed('pubsub', 'numsub', channel) and allowed('ping')
 
 local policy = ''
 if allowed('info', 'memory') then
@@ -45,4 +48,9 @@ if allowed('info', 'memory') then
   policy = answered and type(info) == 'string' and string.match(info, 'maxmemory_policy:([%w-]+)') or ''
 end
 
-return { table.concat(denied, ' '), policy, allowed('asking') and allowed('cluster', 'slots') and '' or '+cluster|slots +asking' }
+return {
+  table.concat(denied, ' '),
+  policy,
+  allowed('asking') and allowed('cluster', 'slots') and '' or '+cluster|slots +asking',
+  lends and '' or '& +publish +subscribe +pubsub|numsub +ping',
+}

@@ -55,6 +55,7 @@ func (l *lane) probe() {
 		l.breaker.open(errTimeout)
 	default:
 		l.breaker.close()
+		signal(l.probed)
 	}
 }
 
@@ -82,8 +83,8 @@ func randomKey() (key store.Key) {
 	return key
 }
 
-// tryRequests does what real ones do: a server that is read-only or out of memory
-// still answers PING. It charges keys together, looks for each by itself, and
+// tryRequests does what real ones do: a server that is read-only still
+// answers PING. It charges keys together, looks for each by itself, and
 // removes them. The first round trips may include a login or the script's text, so
 // only the last is timed.
 func (l *lane) tryRequests() (took time.Duration, err error) {
@@ -140,22 +141,41 @@ func (l *lane) try(op op, checks []store.Check, together int) (results store.Res
 // some refusals for an unused key, and so stop limiting.
 func (l *lane) checkServer(key store.Key) error {
 	name := string(l.target.appendKeyName(nil, key))
-	answers, err := l.client.Eval(context.Background(), permissionsScript, []string{name}).StringSlice()
+	client, channel := l.client.Load(), l.target.recallChannel()
+	answers, err := client.Eval(context.Background(), permissionsScript, []string{name}, channel).StringSlice()
 	// A proxy wants a key to route by, and a Cluster's node takes only its own.
 	if _, _, redirected := redirection(err); redirected && l.target.sharded.Load() {
 		l.onRedirection()
-		answers, err = l.client.Eval(context.Background(), permissionsScript, nil, name).StringSlice()
+		answers, err = client.Eval(context.Background(), permissionsScript, nil, channel, name).StringSlice()
 	}
 	switch {
 	case err != nil:
 		return err
-	case len(answers) != 3:
+	case len(answers) != 4:
 		return errBadReply
 	case answers[0] != "":
 		return fmt.Errorf("the ACL user lacks permissions, or the commands are disabled: add %s", answers[0])
 	}
 	l.noteWarnings(answers[1], answers[2])
+	l.noteLeaseRules(answers[3])
 	return nil
+}
+
+// noteLeaseRules takes the ACL rules that leases lack.
+func (l *lane) noteLeaseRules(rules string) {
+	if l.target.NoLeases || l.target.listener == nil {
+		return
+	}
+	l.mayListen.Store(rules == "")
+	if rules == "" {
+		l.noLeases.Store(nil)
+		return
+	}
+	why := "the ACL user lacks permissions: add " + strings.Replace(rules, "&", "&"+l.target.Prefix+"*", 1)
+	l.noLeases.Store(&why)
+	if !l.target.toldOfRules.Swap(true) {
+		l.target.Log().Warn("leases are off, so every request waits for Redis", zap.String("address", l.address), zap.String("warning", why))
+	}
 }
 
 func (l *lane) noteWarnings(policy, clusterRules string) {
@@ -178,8 +198,8 @@ func (l *lane) noteWarnings(policy, clusterRules string) {
 // so it stays for as long as its login there does.
 func (l *lane) hangUp() {
 	if login := l.target.current().SentinelPassword; l.target.SentinelMaster == "" || login != l.sentinelLogin {
-		_ = l.client.Close()
-		l.client, l.sentinelLogin = l.target.primary(l.address), login
+		_ = l.client.Swap(l.target.primary(l.address)).Close()
+		l.sentinelLogin = login
 		l.watchSentinels()
 	}
 }

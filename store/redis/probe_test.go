@@ -41,7 +41,8 @@ func TestProbeNamesEveryCommandThatTheACLLacks(t *testing.T) {
 	s := open(t, Config{URL: "redis://sluice:secret@" + server.Addr})
 	awaitHealth(t, s, "lacks permissions")
 
-	named, used := commandsIn(s.Health()[0].Err.Error(), `\+(\w+)`), commandsIn(script, `redis\.p?call\('(\w+)'`)
+	named, used := commandsIn(s.Health()[0].Err.Error(), `\+(\w+)`), commandsIn(usualScript.text, `redis\.p?call\('(\w+)'`)
+	used = slices.DeleteFunc(used, func(command string) bool { return command == "publish" || command == "pubsub" }) // only leases need them
 	if !slices.Equal(named, used) {
 		t.Errorf("permissions.lua checks %v, and the script runs %v", named, used)
 	}
@@ -50,10 +51,11 @@ func TestProbeNamesEveryCommandThatTheACLLacks(t *testing.T) {
 }
 
 func TestProbeLeavesASickServerOnceTheAddressMoves(t *testing.T) {
-	sick, well := redistest.Start(t, "--maxmemory", "1"), redistest.Start(t)
+	sick, well := redistest.Start(t), redistest.Start(t)
+	sick.Follow(redistest.New(t))
 	proxy := faultproxy.Start(t, sick.Addr)
 	s := open(t, Config{URL: "redis://" + proxy.Addr})
-	awaitHealth(t, s, "OOM")
+	awaitHealth(t, s, "READONLY")
 	proxy.SetTarget(well.Addr)
 	awaitHealth(t, s, "")
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -27,6 +28,10 @@ type Health struct {
 	Err     error // why requests do not go there
 	// Warning is a setting that could lose counts, with its fix.
 	Warning string
+	// Full is set while the server is at its maxmemory.
+	Full bool
+	// NoLeases is why the server lends nothing, with the fix.
+	NoLeases string
 }
 
 // New checks config, and does not connect yet.
@@ -39,13 +44,11 @@ func New(config Config) (*Store, error) {
 	return &Store{servers.send, servers}, nil
 }
 
-// send puts all items in one script, until the server turns out to be sharded.
+// send sends all items to one server, until the server turns out to be sharded.
 func (t *topology) send(op op, items []item) store.Results {
 	if !t.target.sharded.Load() {
-		r := newRequest(op, items)
-		t.given.submit(r, t.target.deadline())
-		results := t.given.await(r)
-		if len(results) == 0 || !errors.Is(results[0].Err, store.ErrNotApplied) {
+		results := t.given.sendAll(op, items)
+		if len(results) == 0 || slices.ContainsFunc(results, mayHaveRun) {
 			return results
 		}
 		// A Cluster may know the given server by another name, and then its lane is closed.
@@ -57,6 +60,14 @@ func (t *topology) send(op op, items []item) store.Results {
 	}
 	return cluster{t}.send(op, items)
 }
+
+func mayHaveRun(r store.Result) bool { return !errors.Is(r.Err, store.ErrNotApplied) }
+
+// Listen implements store.Shared.
+func (s *Store) Listen(listener store.Listener) { s.servers.target.listener = listener }
+
+// Lends implements store.Shared.
+func (s *Store) Lends() bool { return s.servers.target.listening.Load() > 0 }
 
 // Connect starts to connect in the background, so that a wrong address or
 // password is in the log before any request meets it.

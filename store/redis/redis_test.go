@@ -43,7 +43,7 @@ func nameOf(key string) string {
 
 func TestContract(t *testing.T) {
 	server := redistest.Start(t)
-	storetest.RunRecorder(t, func(t *testing.T, clock store.Clock) store.Store {
+	storetest.Run(t, func(t *testing.T, clock store.Clock) store.Store {
 		return open(t, Config{URL: server.URL(), Clock: clock})
 	})
 	for _, key := range server.Client().Keys(t.Context(), "*").Val() {
@@ -55,7 +55,7 @@ func TestContract(t *testing.T) {
 
 func TestContractOnCluster(t *testing.T) {
 	cluster := redistest.StartCluster(t, false)
-	storetest.RunRecorder(t, func(t *testing.T, clock store.Clock) store.Store {
+	storetest.Run(t, func(t *testing.T, clock store.Clock) store.Store {
 		return open(t, Config{URL: cluster.Primaries[0].URL(), Cluster: true, Clock: clock})
 	})
 	for _, primary := range cluster.Primaries {

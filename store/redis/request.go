@@ -23,8 +23,8 @@ type request struct {
 	op       op
 	items    []item
 	results  store.Results
-	deadline time.Time
-	asking   bool // its hash slot is being moved to this lane's server
+	deadline time.Time // as it stands if this process is not held up
+	asking   bool      // its hash slot is being moved to this lane's server
 
 	// taken is set by whoever is first: the lane, to send it, or the caller,
 	// to give up on it.
@@ -48,6 +48,13 @@ func newRequest(op op, items []item) *request {
 	return r
 }
 
+func (r *request) weight() (sum int) {
+	for i := range r.items {
+		sum += r.items[i].weight(r.op)
+	}
+	return sum
+}
+
 func (r *request) finish(err error) {
 	if err != nil {
 		fail(r.results, err)
@@ -62,10 +69,10 @@ func fail(results store.Results, err error) store.Results {
 	return results
 }
 
-// submit queues r. Every submit is followed by an await.
-func (l *lane) submit(r *request, deadline time.Time) {
+// submit queues r. Every submit is followed by an await, with the same patience.
+func (l *lane) submit(r *request, patience *store.Patience) {
 	l.start()
-	r.deadline = deadline
+	r.deadline = time.Now().Add(patience.Left())
 	if err := l.breaker.err(); err != nil {
 		r.finish(err)
 		return
@@ -75,33 +82,57 @@ func (l *lane) submit(r *request, deadline time.Time) {
 		return
 	default:
 	}
-	r.timer.Reset(time.Until(deadline))
-	select {
-	case l.queue <- r:
-	case <-r.timer.C:
+	for patience.Step() > 0 {
+		began := r.startStep(patience)
+		select {
+		case l.queue <- r:
+			return
+		case <-r.timer.C:
+			patience.Waited(patience.Step(), time.Since(began))
+		}
 	}
 }
 
-func (l *lane) await(r *request) store.Results {
-	r.timer.Reset(time.Until(r.deadline))
-	select {
-	case <-r.done:
-		r.timer.Stop()
-	case <-l.closed:
-		if r.taken.CompareAndSwap(false, true) && len(r.done) == 0 {
-			return fail(r.results, errClosed) // it joined the queue as the lane was closing
-		}
-		<-r.done
-	case <-r.timer.C:
+func (r *request) startStep(patience *store.Patience) (began time.Time) {
+	began = time.Now()
+	r.timer.Reset(patience.Step())
+	return began
+}
+
+func (l *lane) await(r *request, patience *store.Patience) store.Results {
+	for {
+		began := r.startStep(patience)
 		select {
 		case <-r.done:
-		default:
-			return l.giveUp(r)
+			r.timer.Stop()
+		case <-l.closed:
+			if r.taken.CompareAndSwap(false, true) && len(r.done) == 0 {
+				return fail(r.results, errClosed) // it joined the queue as the lane was closing
+			}
+			<-r.done
+		case <-r.timer.C:
+			patience.Waited(patience.Step(), time.Since(began))
+			if patience.Step() > 0 {
+				continue
+			}
+			select {
+			case <-r.done:
+			default:
+				return l.giveUp(r)
+			}
 		}
+		results := r.results
+		// The server skipped it for a caller that had left, but that was only held up.
+		if len(results) > 0 && errors.Is(results[0].Err, errLate) && patience.Step() > 0 {
+			patience.Waited(patience.Step(), patience.Step())
+			r.results = store.ResultsFor(r.items)
+			r.taken.Store(false)
+			l.submit(r, patience)
+			continue
+		}
+		requests.Put(r)
+		return results
 	}
-	results := r.results
-	requests.Put(r)
-	return results
 }
 
 // giveUp leaves r to the lane, which may still write to it.
@@ -112,4 +143,39 @@ func (l *lane) giveUp(r *request) store.Results {
 	}
 	l.breaker.failed(errTimeout)
 	return fail(store.ResultsFor(r.items), err)
+}
+
+// sendAll makes one request of a decision's items. Others are cut into requests that
+// each fit in a call.
+func (l *lane) sendAll(op op, items []item) store.Results {
+	patience := store.NewPatience(l.target.Timeout)
+	sent := make([]*request, 0, 1)
+	for rest := items; len(rest) > 0; {
+		n := fitting(op, rest)
+		sent, rest = append(sent, newRequest(op, rest[:n])), rest[n:]
+		l.submit(sent[len(sent)-1], &patience)
+	}
+	if len(sent) == 1 {
+		return l.await(sent[0], &patience)
+	}
+	results := make(store.Results, 0, len(items))
+	for _, r := range sent {
+		results = append(results, l.await(r, &patience)...)
+	}
+	return results
+}
+
+func fitting(op op, items []item) int {
+	switch op {
+	case opSync:
+		return 1
+	case opSettle, opRenew:
+		weight := 0
+		for i := range items {
+			if weight += items[i].weight(op); weight > maxCallWeight {
+				return i
+			}
+		}
+	}
+	return len(items)
 }

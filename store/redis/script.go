@@ -2,28 +2,48 @@ package redis
 
 import (
 	_ "embed"
+	"fmt"
 
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/store"
 )
 
-//go:embed driver.lua
-var driver string
-
-// The first line makes Redis refuse the whole script when it is read-only or
-// out of memory, rather than fail halfway through its writes.
 var (
-	script     = "#!lua\n" + algorithms.Lua() + wireConstants() + driver
-	scriptHash = goredis.NewScript(script).Hash()
+	//go:embed call.lua
+	callSource string
+	//go:embed leases.lua
+	leasesSource string
+	//go:embed driver.lua
+	driverSource string
 )
 
-// wireConstants tells the driver what wire.go writes and reads.
+type script struct{ text, hash string }
+
+// The first line makes Redis refuse the whole script when it is read-only or out of
+// memory, rather than fail halfway through its writes. A full server is sent the other one.
+var (
+	usualScript = newScript("#!lua\n")
+	fullScript  = newScript("#!lua flags=allow-oom\n")
+)
+
+func newScript(firstLine string) *script {
+	text := firstLine + algorithms.Lua() + wireConstants() + callSource + leasesSource + driverSource
+	return &script{text, goredis.NewScript(text).Hash()}
+}
+
+// wireConstants tells the script what wire.go writes and reply.go reads.
 func wireConstants() string {
 	ops := map[string]op{
-		"RESERVE": opReserve, "JUDGE": opJudge, "PEEK": opPeek, "SETTLE": opSettle, "RENEW": opRenew, "RECORD": opRecord, "RESET": opReset,
+		"RESERVE": opReserve, "JUDGE": opJudge, "PEEK": opPeek, "LOOK": opLook, "SETTLE": opSettle, "RENEW": opRenew,
+		"RESET": opReset, "SYNC": opSync, "GIVE_UP": opGiveUp,
 	}
-	numbers := map[string]int64{"ITEM_SIZE": itemSize, "LATE": verdictLate, "FAILED": verdictFailed}
-	layouts := "local LIMIT, REQUEST, ITEM, RESULT = '" + limitLayout + "', '" + requestLayout + "', '" + itemLayout + "', '" + resultLayout + "'\n"
+	numbers := map[string]int64{
+		"ITEM_SIZE": itemSize, "UNHEARD": verdictUnheard, "MOVING": verdictMoving, "CROWDED": verdictCrowded, "LATE": verdictLate, "FAILED": verdictFailed,
+		"LEASED_PART": store.LeasedPart, "SHARED_FROM": store.SharedFrom, "REMEMBERED": int64(store.Remembered),
+	}
+	layouts := fmt.Sprintf("local CALL, LIMIT, REQUEST, ITEM, REPORT, SPENT, RESULT, SNAPSHOT = %q, %q, %q, %q, %q, %q, %q, %q\n",
+		callLayout, limitLayout, requestLayout, itemLayout, reportLayout, spendLayout, resultLayout, snapshotLayout)
 	return algorithms.LuaConstants(ops) + algorithms.LuaConstants(numbers) + layouts
 }

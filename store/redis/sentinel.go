@@ -24,7 +24,7 @@ func (l *lane) watchSentinels() {
 	}
 	// This dialer replaces a Sentinel that does not answer, and drops the connection to
 	// a server that is no longer the primary.
-	dial := l.client.Options().Dialer
+	dial := l.client.Load().Options().Dialer
 	go func() {
 		for {
 			select {

@@ -101,12 +101,7 @@ func (t *topology) run() {
 	}
 }
 
-func (t *topology) refreshSoon() {
-	select {
-	case t.stale <- struct{}{}:
-	default:
-	}
-}
+func (t *topology) refreshSoon() { signal(t.stale) }
 
 // refresh takes the first answer, so that a frozen server delays nothing.
 func (t *topology) refresh() {
@@ -234,7 +229,7 @@ func (t *topology) noteRedirection() {
 	t.refreshSoon()
 }
 
-func (t *topology) awaitSlots(deadline time.Time) error {
+func (t *topology) awaitSlots(patience *store.Patience) error {
 	if t.slots.Load() != nil {
 		return nil
 	}
@@ -242,13 +237,17 @@ func (t *topology) awaitSlots(deadline time.Time) error {
 	if err := t.discovery.err(); err != nil {
 		return err
 	}
-	select {
-	case <-t.asked:
-		return t.discovery.err()
-	case <-time.After(time.Until(deadline)):
-		t.discovery.failed(errTimeout)
-		return errUnsent
+	for patience.Step() > 0 {
+		began := time.Now()
+		select {
+		case <-t.asked:
+			return t.discovery.err()
+		case <-time.After(patience.Step()):
+			patience.Waited(patience.Step(), time.Since(began))
+		}
 	}
+	t.discovery.failed(errTimeout)
+	return errUnsent
 }
 
 func (t *topology) owner(key store.Key) *lane {

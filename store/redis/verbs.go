@@ -12,18 +12,35 @@ const (
 	opReserve op = iota
 	opJudge
 	opPeek
+	opLook // a peek that recalls no more leases than a reservation would
 	opSettle
 	opRenew
-	opRecord
 	opReset
+	opSync
+	opGiveUp
 )
 
-// An item is what the script needs to know of a check, a settlement, a receipt or a record.
+// An item is what the script needs to know of a check, a settlement, a receipt or a report.
 type item struct {
 	store.Check
-	ticket   algorithms.Ticket
-	kept     bool
-	age, ban algorithms.Micros
+	ticket algorithms.Ticket
+	kept   bool
+	report *store.Report
+}
+
+// weight is about how many plain checks the script could decide in the item's time.
+func (it *item) weight(op op) int {
+	weight := 1
+	switch {
+	case op == opSync:
+		weight = 4 + len(it.report.Spends)/2
+	case op == opSettle && !it.kept && it.Limit.Algorithm.LogsTimes && it.Limit.Events > 100:
+		weight = 5 // it moves the totals of all later pages
+	}
+	if it.Limit.Algorithm.LogsTimes {
+		weight += weight / 2
+	}
+	return weight
 }
 
 func checkItem(c store.Check) item { return item{Check: c, ticket: algorithms.Ticket(c.Request)} }
@@ -34,9 +51,7 @@ func settlementItem(s store.Settlement) item {
 	return item{Check: s.Check, ticket: s.Ticket(), kept: s.Kept()}
 }
 
-func recordItem(r store.Record) item {
-	return item{Check: r.Check, age: r.Age, ban: r.Ban}
-}
+func reportItem(r store.Report) item { return item{Check: r.Check, report: &r} }
 
 func itemsOf[T store.Item](given []T, convert func(T) item) []item {
 	items := make([]item, len(given))
@@ -46,7 +61,7 @@ func itemsOf[T store.Item](given []T, convert func(T) item) []item {
 	return items
 }
 
-// A sender is a way to run the script. Its methods make a store.Recorder of it.
+// A sender is a way to run the script. Its methods are the verbs of a store.Shared.
 type sender func(op, []item) store.Results
 
 // Reserve implements store.Store.
@@ -79,9 +94,14 @@ func (send sender) Reset(checks []store.Check) store.Results {
 	return send(opReset, itemsOf(checks, checkItem))
 }
 
-// Record implements store.Recorder.
-func (send sender) Record(records []store.Record) store.Results {
-	return send(opRecord, itemsOf(records, recordItem))
+// Sync implements store.Shared.
+func (send sender) Sync(reports []store.Report) store.Results {
+	return send(opSync, itemsOf(reports, reportItem))
 }
 
-var _ store.Recorder = (*Store)(nil)
+// GiveUp implements store.Shared.
+func (send sender) GiveUp(checks []store.Check) store.Results {
+	return send(opGiveUp, itemsOf(checks, checkItem))
+}
+
+var _ store.Shared = (*Store)(nil)

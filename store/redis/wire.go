@@ -3,11 +3,9 @@ package redis
 import (
 	"encoding/base64"
 	"encoding/binary"
-	"errors"
 	"math"
 	"slices"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -19,48 +17,51 @@ const formatVersion = "v1:"
 
 // The layouts are in the notation of Lua's struct library. Numbers travel as doubles.
 const (
+	// callLayout is the time and the node; whether the server is full, whether the slot is
+	// being moved to it, and whether it is just back; and how key names start.
+	callLayout = "<ddBBBs"
 	// limitLayout is the algorithm's name; events, window, quota, capacity, the highest
-	// cost, max_wait and ban; the kind of reservation; and whether it awaits pending ones.
-	limitLayout = "<sdddddddBB"
-	// requestLayout is the op, the number of items that follow, and the time after
-	// which the request must not run, or 0.
-	requestLayout, requestSize = "<BHd", 3 + 8
+	// cost, max_wait, ban, the grain, and the longest that a charge counts; the kind of
+	// reservation; whether it awaits pending ones, and whether its windows are aligned.
+	limitLayout = "<sdddddddddBBB"
+	// requestLayout is the op; the number of items that follow, and their size; and the
+	// time after which the request must not run, or 0.
+	requestLayout, requestSize = "<BHI4d", 7 + 8
 	// itemLayout is the numbers of the key and of the limit; whether the zone is a dry
-	// run, and whether the reservation is kept; cost, ticket, age and ban.
-	itemLayout, itemSize = "<HHBBdddd", 6 + 4*8
-	// resultLayout is the verdict and whether it reserved; ticket, used, pending, wait,
-	// reset and ban.
-	resultLayout, resultSize = "<BBdddddd", 2 + 6*8
-
-	// These stand in a verdict's place if a request was not run, or broke off.
-	verdictLate, verdictFailed = 254, 255
+	// run, the reservation is kept, and the zone is crowded; cost and ticket.
+	itemLayout, itemSize = "<HHBBBdd", 7 + 2*8
+	// reportLayout follows the item of a report. It has the numbers in appendReport's order,
+	// whether a shared lease is asked for, and the number of spends that follow.
+	reportLayout, spendLayout = "<dddddddddddBB", "<dd"
 )
-
-var (
-	errDamagedKey = errors.New("the script failed on this key")
-	errBadReply   = errors.New("the script's reply has the wrong size")
-)
-
-// sequence numbers results in the order in which their server produced them.
-var sequence atomic.Uint64
 
 func (t *target) appendKeyName(name []byte, key store.Key) []byte {
 	name = append(append(name, t.Prefix...), formatVersion...)
 	return base64.RawURLEncoding.AppendEncode(name, key[:])
 }
 
+// recallChannel is where the script publishes the leases that it wants back from this store.
+func (t *target) recallChannel() string {
+	return t.Prefix + formatVersion + "recall:" + strconv.FormatInt(t.holder, 10)
+}
+
 // A call is one run of the script.
 type call struct {
-	requests []*request
-	items    int
+	requests      []*request
+	items, weight int
+
 	// written is set once the call is on its way. Until then no error can mean
 	// that it ran.
 	written bool
 	packed  []byte
+	keys    int
+	keyOf   []uint16 // the number of each item's key
+	asked   algorithms.Micros
+	unheard bool
 }
 
 func (c *call) add(r *request) {
-	c.requests, c.items = append(c.requests, r), c.items+len(r.items)
+	c.requests, c.items, c.weight = append(c.requests, r), c.items+len(r.items), c.weight+r.weight()
 }
 
 // MarshalBinary gives go-redis the last argument, at the moment it is written.
@@ -70,54 +71,77 @@ func (c *call) MarshalBinary() ([]byte, error) {
 }
 
 // command builds the EVALSHA.
-func (c *call) command(t *target, clock *serverClock) []any {
+func (l *lane) command(c *call, s *script) []any {
+	t, full := l.target, s == fullScript
 	args := make([]any, 3, 6+c.items)
-	keyNumbers := make(map[store.Key]int, c.items)
+	keyNumbers := make(map[store.Key]uint16, c.items)
 	names := make([]byte, 0, c.items*(len(t.Prefix)+32))
 	var limits []*algorithms.Limit
 	var packedLimits []byte
-	c.packed = make([]byte, 0, requestSize*len(c.requests)+itemSize*c.items)
+	c.packed, c.keyOf = make([]byte, 0, requestSize*len(c.requests)+itemSize*c.items), make([]uint16, 0, c.items)
 
 	for _, r := range c.requests {
 		c.packed = binary.LittleEndian.AppendUint16(append(c.packed, byte(r.op)), uint16(len(r.items)))
-		c.packed = appendNumbers(c.packed, int64(clock.cutoffFor(r)))
+		sizeAt := len(c.packed)
+		c.packed = appendNumbers(append(c.packed, 0, 0, 0, 0), int64(l.clock.cutoffFor(r)))
+		itemsAt := len(c.packed)
 		for i := range r.items {
 			it := &r.items[i]
-			if keyNumbers[it.Key] == 0 {
-				keyNumbers[it.Key] = len(keyNumbers) + 1
-				names = t.appendKeyName(names, it.Key)
+			keyNumber := keyNumbers[it.Key]
+			if keyNumber == 0 {
+				keyNumber, names = uint16(len(keyNumbers)+1), t.appendKeyName(names, it.Key)
+				keyNumbers[it.Key] = keyNumber
 			}
 			limitNumber := slices.Index(limits, it.Limit) + 1
 			if limitNumber == 0 {
 				limits, packedLimits = append(limits, it.Limit), appendLimit(packedLimits, it.Limit)
 				limitNumber = len(limits)
 			}
-			c.packed = appendItem(c.packed, keyNumbers[it.Key], limitNumber, it)
+			crowded := full && t.Crowded != nil && t.Crowded(it.Zone.Name)
+			c.packed, c.keyOf = appendItem(c.packed, keyNumber, uint16(limitNumber), it, crowded), append(c.keyOf, keyNumber)
 		}
+		binary.LittleEndian.PutUint32(c.packed[sizeAt:], uint32(len(c.packed)-itemsAt))
 	}
 
-	args[0], args[1], args[2] = "evalsha", scriptHash, len(keyNumbers)
-	for name := range slices.Chunk(names, len(names)/len(keyNumbers)) {
+	c.keys = len(keyNumbers)
+	args[0], args[1], args[2] = "evalsha", s.hash, c.keys
+	for name := range slices.Chunk(names, len(names)/c.keys) {
 		args = append(args, name)
 	}
-	now := ""
+	var now algorithms.Micros
 	if t.Clock != nil {
-		now = strconv.FormatInt(int64(t.Clock()), 10)
+		now = t.Clock()
 	}
-	return append(args, now, packedLimits, c)
+	header := append(appendNumbers(nil, int64(now), t.holder), byteOf(full), byteOf(c.requests[0].asking), byteOf(l.breaker.justClosed()))
+	return append(args, append(append(header, t.Prefix+formatVersion...), 0), packedLimits, c)
 }
 
 func appendLimit(packed []byte, l *algorithms.Limit) []byte {
 	packed = append(append(packed, l.Algorithm.Name...), 0)
 	packed = appendNumbers(packed, l.Events, int64(l.Window), l.Quota(), l.Capacity(), l.MaxCost(), int64(l.MaxWait), int64(l.Ban))
-	return append(packed, byte(l.Reserves), byteOf(l.AwaitsPending))
+	packed = appendNumbers(packed, int64(l.Grain()), int64(max(l.Window, l.Period())))
+	return append(packed, byte(l.Reserves), byteOf(l.AwaitsPending), byteOf(l.Algorithm.Aligned))
 }
 
-func appendItem(packed []byte, keyNumber, limitNumber int, it *item) []byte {
-	packed = binary.LittleEndian.AppendUint16(packed, uint16(keyNumber))
-	packed = binary.LittleEndian.AppendUint16(packed, uint16(limitNumber))
-	packed = append(packed, byteOf(it.Zone.DryRun), byteOf(it.kept))
-	return appendNumbers(packed, it.Cost, int64(it.ticket), int64(it.age), int64(it.ban))
+func appendItem(packed []byte, keyNumber, limitNumber uint16, it *item, crowded bool) []byte {
+	packed = binary.LittleEndian.AppendUint16(packed, keyNumber)
+	packed = binary.LittleEndian.AppendUint16(packed, limitNumber)
+	packed = append(packed, byteOf(it.Zone.DryRun), byteOf(it.kept), byteOf(crowded))
+	packed = appendNumbers(packed, it.Cost, int64(it.ticket))
+	if it.report != nil {
+		return appendReport(packed, it.report)
+	}
+	return packed
+}
+
+func appendReport(packed []byte, r *store.Report) []byte {
+	packed = appendNumbers(packed, r.Lease, r.Before, r.InDoubt, r.Keep, r.Want, r.Least)
+	packed = appendNumbers(packed, int64(r.Sent), int64(r.Life), int64(r.SharedLife), int64(r.BannedUntil), int64(r.OwnTime))
+	packed = append(packed, byteOf(r.Shared), byte(len(r.Spends)))
+	for _, spend := range r.Spends {
+		packed = appendNumbers(packed, int64(spend.At), spend.Units)
+	}
+	return packed
 }
 
 func appendNumbers(packed []byte, numbers ...int64) []byte {
@@ -132,46 +156,4 @@ func byteOf(set bool) byte {
 		return 1
 	}
 	return 0
-}
-
-// read hands each request its results.
-func (c *call) read(reply []byte, clock *serverClock) error {
-	if len(reply) != 8+c.items*resultSize {
-		return errBadReply
-	}
-	clock.set(algorithms.Micros(readNumber(reply)))
-	reply = reply[8:]
-	for _, r := range c.requests {
-		order := sequence.Add(1)
-		for i := range r.results {
-			readResult(reply, order, &r.results[i])
-			reply = reply[resultSize:]
-		}
-	}
-	return nil
-}
-
-func readNumber(b []byte) int64 { return int64(math.Float64frombits(binary.LittleEndian.Uint64(b))) }
-
-func readResult(record []byte, order uint64, into *store.Result) {
-	switch record[0] {
-	case verdictLate:
-		into.Err = errUnsent
-		return
-	case verdictFailed:
-		into.Err = errDamagedKey
-		return
-	}
-	number := func(i int) int64 { return readNumber(record[2+8*i:]) }
-	into.Sequence = order
-	into.Issue(algorithms.Ticket(number(0)))
-	into.Result = algorithms.Result{
-		Verdict:  algorithms.Verdict(record[0]),
-		Reserved: record[1] == 1,
-		Used:     number(1),
-		Pending:  number(2),
-		Wait:     algorithms.Micros(number(3)),
-		Reset:    algorithms.Micros(number(4)),
-		Ban:      algorithms.Micros(number(5)),
-	}
 }

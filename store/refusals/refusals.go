@@ -17,12 +17,15 @@ import (
 // It can err towards refusing, for up to a second after another node has reset a key.
 type Store struct {
 	store.Store
-	local  *memory.Store
-	recent cache
+	local   *memory.Store
+	sources *store.Sources
+	recent  cache
 }
 
 // New wraps next. local has the per-node zones, and this node's copy of the others.
-func New(next store.Store, local *memory.Store) *Store { return &Store{Store: next, local: local} }
+func New(next store.Store, local *memory.Store, sources *store.Sources) *Store {
+	return &Store{Store: next, local: local, sources: sources}
+}
 
 // Reserve implements store.Store.
 func (s *Store) Reserve(checks []store.Check) store.Results { return s.decide(s.Store.Reserve, checks) }
@@ -43,6 +46,7 @@ func (s *Store) decide(verb func([]store.Check) store.Results, checks []store.Ch
 	case surelyRefused && !mayRefuseMore:
 		// The per-node zones may have a ban to start.
 		store.Fill(expected, s.local.Judge, checks, func(i int) bool { return checks[i].Zone.PerNode })
+		s.sources.Repeat.Add(1)
 		return expected
 	case surelyRefused:
 		verb = s.Store.Judge

@@ -15,7 +15,7 @@ import (
 func TestContract(t *testing.T) {
 	storetest.Run(t, func(_ *testing.T, clock store.Clock) store.Store {
 		table := memory.New(clock)
-		return refusals.New(table, table)
+		return refusals.New(table, table, new(store.Sources))
 	})
 }
 
@@ -31,7 +31,7 @@ func flood(limit *algorithms.Limit, zone *store.Zone) flooded {
 	clock := new(storetest.Clock)
 	table := memory.New(clock.Now)
 	link := storetest.NewLink(table)
-	f := flooded{refusals.New(link, table), link, clock, storetest.Check("key", limit, limit.Events)}
+	f := flooded{refusals.New(link, table, new(store.Sources)), link, clock, storetest.Check("key", limit, limit.Events)}
 	f.check.Zone = zone
 	if first := f.reserve(); limit.Reserves == algorithms.Pending {
 		f.Settle([]store.Settlement{first.Receipt().Keep()})

@@ -17,7 +17,7 @@ var (
 // A Link is the way to a shared store, and can fail as a network does.
 type Link struct {
 	// Shared is the store at the other end, as other nodes reach it.
-	Shared store.Recorder
+	Shared store.Store
 
 	mu       sync.Mutex
 	fault    error
@@ -26,7 +26,7 @@ type Link struct {
 }
 
 // NewLink returns one that works.
-func NewLink(shared store.Recorder) *Link { return &Link{Shared: shared} }
+func NewLink(shared store.Store) *Link { return &Link{Shared: shared} }
 
 // Cut makes calls fail without reaching the store.
 func (l *Link) Cut() { l.set(ErrCut, false) }
@@ -53,7 +53,8 @@ func (l *Link) Calls() int {
 	return l.calls
 }
 
-func across[T store.Item](l *Link, verb func([]T) store.Results, items []T) store.Results {
+// Across makes one call over the link.
+func Across[T store.Item](l *Link, verb func([]T) store.Results, items []T) store.Results {
 	l.mu.Lock()
 	fault := l.fault
 	l.calls++
@@ -76,22 +77,19 @@ func across[T store.Item](l *Link, verb func([]T) store.Results, items []T) stor
 }
 
 // Reserve implements store.Store.
-func (l *Link) Reserve(c []store.Check) store.Results { return across(l, l.Shared.Reserve, c) }
+func (l *Link) Reserve(c []store.Check) store.Results { return Across(l, l.Shared.Reserve, c) }
 
 // Judge implements store.Store.
-func (l *Link) Judge(c []store.Check) store.Results { return across(l, l.Shared.Judge, c) }
+func (l *Link) Judge(c []store.Check) store.Results { return Across(l, l.Shared.Judge, c) }
 
 // Peek implements store.Store.
-func (l *Link) Peek(c []store.Check) store.Results { return across(l, l.Shared.Peek, c) }
+func (l *Link) Peek(c []store.Check) store.Results { return Across(l, l.Shared.Peek, c) }
 
 // Settle implements store.Store.
-func (l *Link) Settle(s []store.Settlement) store.Results { return across(l, l.Shared.Settle, s) }
+func (l *Link) Settle(s []store.Settlement) store.Results { return Across(l, l.Shared.Settle, s) }
 
 // Renew implements store.Store.
-func (l *Link) Renew(r []store.Receipt) store.Results { return across(l, l.Shared.Renew, r) }
+func (l *Link) Renew(r []store.Receipt) store.Results { return Across(l, l.Shared.Renew, r) }
 
 // Reset implements store.Store.
-func (l *Link) Reset(c []store.Check) store.Results { return across(l, l.Shared.Reset, c) }
-
-// Record implements store.Recorder.
-func (l *Link) Record(r []store.Record) store.Results { return across(l, l.Shared.Record, r) }
+func (l *Link) Reset(c []store.Check) store.Results { return Across(l, l.Shared.Reset, c) }

@@ -239,13 +239,3 @@ func renewal(s *story, a *algorithms.Algorithm) {
 	s.at(55 * second)
 	s.reserve(l, 1).is(algorithms.Refused)
 }
-
-// records is the one rule that only a store.Recorder has to keep.
-func records(s *story, a *algorithms.Algorithm) {
-	l, record := Limit(a, 5, minute), s.store.(store.Recorder).Record
-	l.Ban = micros(hour)
-	s.reserve(l, 1).passes()
-	call(s, record, store.Record{Check: s.check("", l, 2)})[0].uses(3)
-	call(s, record, store.Record{Check: s.check("", l, 4), Ban: micros(10 * minute)})[0].uses(5)
-	s.reserve(l, 1).refusedFor(10 * minute)
-}

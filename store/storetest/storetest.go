@@ -63,14 +63,7 @@ func Limit(algorithm *algorithms.Algorithm, events int64, window time.Duration) 
 type Opener func(t *testing.T, clock store.Clock) store.Store
 
 // Run checks a store against the whole contract.
-func Run(t *testing.T, open Opener) { runRules(t, open, rules) }
-
-// RunRecorder is Run for stores that are a store.Recorder too.
-func RunRecorder(t *testing.T, open Opener) {
-	runRules(t, open, append([]rule{{"records", "ban", records}}, rules...))
-}
-
-func runRules(t *testing.T, open Opener, rules []rule) {
+func Run(t *testing.T, open Opener) {
 	run := func(t *testing.T, name string, test func(*story)) {
 		t.Run(name, func(t *testing.T) {
 			clock := new(Clock)

@@ -1,0 +1,188 @@
+package lease
+
+import (
+	"errors"
+	"math/rand/v2"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/store"
+	"github.com/caddysluice/caddy-sluice/store/table"
+)
+
+// A flight is one sync of one record: its settlements, and then its report. A record has
+// one at a time, and its lease can be spent meanwhile.
+type flight struct {
+	record      *record
+	settlements []store.Settlement
+	taken       int // of the record's settlements
+	report      store.Report
+	// wasSealed is how much of the journal was sealed before it.
+	wasSealed int
+	result    store.Result
+
+	landed chan struct{}
+	err    error
+}
+
+func (r *record) needsRenewal(now algorithms.Micros) bool {
+	l := &r.lease
+	return l.left*4 < l.size || now >= l.renewAt || len(r.journal.spends) >= store.MaxSpends/2
+}
+
+// depart starts a flight. It renews the record's lease or asks for one, if that is worth it
+// for requests of a cost.
+func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) *flight {
+	l, j, skew := &r.lease, &r.journal, row.Now-rows.Now
+	f := &flight{record: r, settlements: r.settlements, taken: len(r.settlements), wasSealed: j.sealed, landed: make(chan struct{})}
+	report := &f.report
+	report.Check = r.check
+	report.Limit, report.Cost = r.limit, cost
+
+	isFirst := l.id == 0 && !r.hasUnsent() && row.Copy.Streak >= evidence
+	asks := (isFirst || s.holds(r)) && s.isWorthLeasing(&row.Copy, &report.Check, row.Account.Used(r.limit, row.Now), rows.Now)
+	switch {
+	case !asks:
+		l.end()
+	case isFirst:
+		*l = lease{id: 1 + rand.Int64N(store.MaxRequest), epoch: s.epoch.Load(), holder: s}
+		s.schedule.hold(l.id, r)
+	case rows.Now >= l.ends:
+		l.left = 0
+	}
+	if asks {
+		report.Want, report.Least = l.nextSize(r.limit, cost, rows.Now), leastRequests*cost
+		report.Life, report.SharedLife, report.Shared = soleLife, sharedLife(r.limit), isSpread(&row.Copy)
+	}
+
+	report.Lease, report.Before, report.InDoubt, report.Spends = l.id, l.reported, j.inDoubt, j.seal(skew)
+	report.Keep, report.Sent = j.units-unitsOf(report.Spends)+l.left+l.claimed, row.Now
+	if len(j.spends) > len(report.Spends) {
+		report.Sent = j.spends[len(report.Spends)].At + skew
+	}
+	// The store may have charged so old a lease, and forgotten it.
+	if l.size > 0 && rows.Now > l.ends+store.Remembered {
+		report.InDoubt = max(report.InDoubt, l.total-l.reported)
+	}
+	if row.Copy.Sequence == 0 {
+		report.OwnTime = row.Now
+	}
+	if r.bannedUntil > 0 {
+		report.BannedUntil = r.bannedUntil + skew
+	}
+	l.syncedAt, l.spent = rows.Now, 0
+	r.flight, r.settlements, r.wanted = f, nil, false
+	return f
+}
+
+// fly sends flights that have departed, and lands them. It returns how many have arrived.
+func (s *Store) fly(flights []*flight) (arrived int) {
+	s.sendSettlements(flights)
+	var reports []store.Report
+	var reporting []*flight
+	for _, f := range flights {
+		hasNews := f.report.Lease != 0 || len(f.report.Spends) > 0 || f.report.BannedUntil > 0 || f.taken == 0
+		if f.err == nil && hasNews {
+			reports, reporting = append(reports, f.report), append(reporting, f)
+		}
+	}
+	if len(reports) > 0 {
+		for i, result := range s.shared.Sync(reports) {
+			reporting[i].result, reporting[i].err = result, result.Err
+		}
+	}
+	for _, f := range flights {
+		s.node.withRow(f.record, func(rows *table.Rows, row *table.Row) { s.land(rows, row, f) })
+		if f.err == nil {
+			arrived++
+		}
+		close(f.landed)
+	}
+	return arrived
+}
+
+// sendSettlements leaves in each flight those that are still due.
+func (s *Store) sendSettlements(flights []*flight) {
+	var all []store.Settlement
+	for _, f := range flights {
+		all = append(all, f.settlements...)
+	}
+	if len(all) == 0 {
+		return
+	}
+	results := s.shared.Settle(all)
+	for _, f := range flights {
+		var due []store.Settlement
+		for i, settlement := range f.settlements {
+			if err := results[i].Err; errors.Is(err, store.ErrNotApplied) {
+				due, f.err = append(due, settlement), err
+			}
+		}
+		results, f.settlements = results[f.taken:], due
+	}
+}
+
+func (s *Store) land(rows *table.Rows, row *table.Row, f *flight) {
+	r := f.record
+	r.flight, r.settlements = nil, append(f.settlements, r.settlements...)
+	s.node.missed.Add(int64(len(f.settlements) - f.taken))
+	switch {
+	case f.err != nil:
+		s.landFailed(f)
+	case f.result.Reply != nil:
+		s.landReport(rows, row, f)
+	}
+	save(rows, row, row.Account.Used(r.limit, row.Now))
+}
+
+func (s *Store) landFailed(f *flight) {
+	r := f.record
+	r.lease.end()
+	if errors.Is(f.err, store.ErrNotApplied) {
+		r.journal.sealed = min(r.journal.sealed, f.wasSealed)
+	} else {
+		r.journal.inDoubt = max(r.journal.inDoubt, unitsOf(f.report.Spends))
+	}
+	if r.needsSync() && !errors.Is(f.err, store.ErrCrowded) {
+		s.sendLater(r)
+	}
+}
+
+func (s *Store) landReport(rows *table.Rows, row *table.Row, f *flight) {
+	r, reply := f.record, f.result.Reply
+	l, j := &r.lease, &r.journal
+	l.reported += j.drop(len(f.report.Spends))
+	j.past = nil
+	if f.report.BannedUntil > 0 {
+		r.bannedUntil = 0
+	}
+	// Under a lease for one node, what seems to be another's is only spending that was dated late.
+	wasAlone := row.Copy.Sequence == 0 || l.size > 0 && !l.shared
+	if grown, _ := adopt(rows, row, &f.result); !wasAlone {
+		observe(&row.Copy, r.limit, rows.Now, 0, grown)
+	}
+
+	grant := reply.Grant
+	switch {
+	case grant.Units > 0 && s.holds(r):
+		l.size, l.shared, l.ends = grant.Units, grant.Shared, grant.Ends-row.Copy.Skew
+		l.left, l.renewAt = max(0, grant.Units-j.units-l.claimed), min(l.ends, l.syncedAt+l.life(r.limit)/2)
+		s.schedule.renewAt(l.renewAt, r)
+		if len(j.spends) >= store.MaxSpends/2 {
+			s.want(r)
+		}
+		return
+	case grant.Units > 0 || f.report.Keep > 0 && l.id != 0:
+		l.end()
+	case l.id != 0:
+		l.holder.schedule.release(l.id)
+		*l, row.Copy.Streak = lease{}, 0
+	default:
+		l.reported = 0
+	}
+	if f.report.Want > 0 {
+		keepQuiet(&row.Copy, r.limit, rows.Now)
+	}
+	if r.hasUnsent() || l.id != 0 && l.claimed == 0 {
+		s.sendSoon(r)
+	}
+}

@@ -1,0 +1,94 @@
+package lease
+
+import (
+	"errors"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/store"
+	"github.com/caddysluice/caddy-sluice/store/table"
+)
+
+// fallBack decides in their copies the checks that the shared store has failed. It
+// reports whether the request is admitted.
+func (d *decision) fallBack(rows *table.Rows) (admitted bool) {
+	if d.options.OnFailure == Deny && d.verb < peek {
+		return !d.results.BlockedOrFailed()
+	}
+	for i := range d.results {
+		if result, row := &d.results[i], rows.At(i); result.Err != nil {
+			result.Outage, result.Err = result.Err, nil
+			result.Result = row.Account.Look(result.Limit, row.Now, result.Cost)
+		}
+	}
+	admitted = !d.results.Blocked()
+	for i := range d.results {
+		result, row := &d.results[i], rows.At(i)
+		if result.Outage == nil || d.verb >= peek {
+			continue
+		}
+		row.Refused = result.Verdict == algorithms.Refused
+		if admitted && d.verb == reserve && result.Verdict == algorithms.Allowed {
+			result.Issue(row.Account.Reserve(result.Limit, row.Now, result.Cost, algorithms.Ticket(result.Request), &result.Result))
+			result.Date(rows.Now)
+			// A pending reservation is spent once it is kept, and a slot gets there with its renewal.
+			if result.Limit.Reserves == algorithms.Final {
+				d.spendInOutage(rows, row, &result.Check, result.Outage)
+			}
+		} else {
+			d.banInOutage(rows, row, result)
+		}
+		save(rows, row, result.Used)
+	}
+	return admitted
+}
+
+// spendInOutage writes down a cost that the copy has been charged. Other nodes are taken
+// to spend as they did before, so the copy is charged their part too.
+func (s *Store) spendInOutage(rows *table.Rows, row *table.Row, check *store.Check, outage error) {
+	weight := s.weight(&row.Copy)
+	isUnsent := errors.Is(outage, store.ErrNotApplied) // or else the shared store may have it after all
+	if !isUnsent && weight == 1 {
+		return
+	}
+	r := s.recordFor(row, check)
+	r.limit, r.carry = check.Limit, r.carry+(weight-1)*float64(check.Cost)
+	if guess := min(int64(r.carry), check.Limit.Capacity()); guess > 0 {
+		row.Account.Charge(check.Limit, row.Now, guess)
+		r.guessed, r.carry = r.guessed+guess, r.carry-float64(int64(r.carry))
+	}
+	if !isUnsent {
+		return
+	}
+	r.lease.end()
+	r.journal.add(check.Limit, rows.Now, row.Now-rows.Now, check.Cost)
+	if r.flight == nil {
+		r.journal.prune(check.Limit, rows.Now)
+	}
+	// A full store gets these with the key's next request: there may be a flood of them.
+	if !errors.Is(outage, store.ErrCrowded) {
+		s.sendLater(r)
+	}
+}
+
+// banInOutage bans nobody for usage that is only guessed.
+func (s *Store) banInOutage(rows *table.Rows, row *table.Row, result *store.Result) {
+	if r := recordOf(row); r != nil && r.guessed > 0 || !row.Account.Ban(result.Limit, row.Now, &result.Result) {
+		return
+	}
+	r := s.recordFor(row, &result.Check)
+	r.bannedUntil = rows.Now + result.Ban
+	s.sendLater(r)
+}
+
+// forgive drops what a reset makes void. A report that is on its way arrives before the reset.
+func (r *record) forgive() {
+	r.lease.end()
+	r.bannedUntil, r.guessed = 0, 0
+	kept := 0
+	if r.flight != nil {
+		kept = len(r.flight.report.Spends)
+	}
+	j := &r.journal
+	j.spends, j.past = j.spends[:kept], nil
+	j.units, j.sealed, j.inDoubt = unitsOf(j.spends), kept, 0
+}

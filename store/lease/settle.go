@@ -1,0 +1,151 @@
+package lease
+
+import (
+	"errors"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/store"
+	"github.com/caddysluice/caddy-sluice/store/table"
+)
+
+// maxMissed caps the settlements that a node keeps for a shared store that is away.
+const maxMissed = 10_000
+
+// Settle implements store.Store. What fails is sent later, so that a right password does
+// not stay counted as a wrong one.
+func (s *Store) Settle(settlements []store.Settlement) store.Results {
+	results := store.ResultsFor(settlements)
+	isDone := s.settleHere(settlements, results)
+	store.Fill(results, s.shared.Settle, settlements, func(i int) bool { return isDone == nil || !isDone[i] })
+	s.countFailure(results)
+
+	rows := s.table.Lock(results, true)
+	defer rows.Unlock()
+	for i := range settlements {
+		if isDone == nil || !isDone[i] {
+			s.noteSettlement(rows, rows.Open(i), &settlements[i], &results[i])
+		}
+	}
+	return results
+}
+
+// isOnlyHere is true of a reservation that was made without the shared store, unless it is a
+// slot: that has the same name in both, and its renewal may have reached the shared one.
+func isOnlyHere(r *store.Receipt) bool {
+	return r.SpentAt() != 0 && r.Limit.Reserves != algorithms.Slot
+}
+
+// settleHere settles the reservations that the shared store has not heard of, and says
+// which those were. It returns nil for none.
+func (s *Store) settleHere(settlements []store.Settlement, results store.Results) (isDone []bool) {
+	var failures []*record
+	for i := range settlements {
+		if !isOnlyHere(&settlements[i].Receipt) {
+			continue
+		}
+		if isDone == nil {
+			isDone = make([]bool, len(settlements))
+		}
+		rows := s.table.Lock(results[i:i+1], true)
+		row, result := rows.Open(0), &results[i]
+		isDone[i] = s.settleInCopy(rows, row, &settlements[i])
+		result.Result = row.Account.Look(result.Limit, row.Now, result.Cost)
+		save(rows, row, result.Used)
+		if r := recordOf(row); r != nil && result.Limit.Reserves == algorithms.Pending && settlements[i].Kept() {
+			failures = append(failures, r)
+		}
+		rows.Unlock()
+	}
+	// The outage may be over, and then other nodes should know before the client tries again.
+	s.visit(failures, false)
+	return isDone
+}
+
+// settleInCopy reports false for a refund of what has been reported meanwhile.
+func (s *Store) settleInCopy(rows *table.Rows, row *table.Row, settled *store.Settlement) (done bool) {
+	limit, r := settled.Limit, recordOf(row)
+	isPending := limit.Reserves == algorithms.Pending
+	isInJournal := !isPending && (settled.Outage() == nil || errors.Is(settled.Outage(), store.ErrNotApplied))
+	switch {
+	case settled.Kept():
+		row.Account.Keep(limit, row.Now, settled.Cost)
+		if isPending {
+			s.spendInOutage(rows, row, &settled.Check, settled.Outage())
+		}
+		return true
+	case isInJournal && (r == nil || !r.journal.remove(limit, settled.SpentAt(), settled.Cost)):
+		return false
+	}
+	row.Account.Refund(limit, row.Now, settled.Cost, settled.Ticket())
+	switch {
+	case r == nil || isPending:
+	case settled.Outage() != nil:
+		guess := min(r.guessed, int64((s.weight(&row.Copy)-1)*float64(settled.Cost)+0.5))
+		row.Account.Shed(limit, row.Now, guess)
+		r.guessed -= guess
+	case !r.lease.ending:
+		r.lease.left += settled.Cost
+	}
+	return true
+}
+
+// noteSettlement brings a copy up to date with a settlement that the shared store was sent.
+func (s *Store) noteSettlement(rows *table.Rows, row *table.Row, settled *store.Settlement, result *store.Result) {
+	limit, r, own := settled.Limit, recordOf(row), -settled.Cost
+	copyKnowsMore := r != nil && r.needsSync()
+	switch {
+	case settled.Kept():
+		row.Account.Keep(limit, row.Now, settled.Cost)
+		own = 0
+	case limit.Reserves == algorithms.Pending && result.Err != nil:
+		row.Account.Shed(limit, row.Now, settled.Cost)
+	case limit.Reserves == algorithms.Slot || result.Err != nil || copyKnowsMore:
+		row.Account.Refund(limit, row.Now, settled.Cost, settled.Ticket())
+	default:
+		row.Account.Keep(limit, row.Now, settled.Cost) // the snapshot has the refund
+	}
+
+	if result.Err == nil {
+		s.follow(rows, row, result, own)
+	} else if limit.Reserves == algorithms.Slot || errors.Is(result.Err, store.ErrNotApplied) {
+		s.miss(row, settled) // freeing a slot twice is harmless
+	}
+	if result.Err != nil || copyKnowsMore {
+		*result = store.Result{Check: result.Check, Outage: result.Err, Result: row.Account.Look(limit, row.Now, result.Cost)}
+	}
+	result.Reply = nil
+	save(rows, row, result.Used)
+}
+
+func (s *Store) miss(row *table.Row, settled *store.Settlement) {
+	if s.node.missed.Add(1) > maxMissed {
+		s.node.missed.Add(-1)
+		return
+	}
+	r := s.recordFor(row, &settled.Check)
+	r.settlements = append(r.settlements, *settled)
+	s.sendLater(r)
+}
+
+// Renew implements store.Store. That is how a slot that was taken in an outage reaches
+// the shared store.
+func (s *Store) Renew(receipts []store.Receipt) store.Results {
+	results := store.ResultsFor(receipts)
+	store.Fill(results, s.shared.Renew, receipts, func(i int) bool { return !isOnlyHere(&receipts[i]) })
+	s.countFailure(results)
+
+	rows := s.table.Lock(results, true)
+	defer rows.Unlock()
+	for i := range results {
+		row, result := rows.Open(i), &results[i]
+		row.Account.Renew(result.Limit, row.Now, receipts[i].Ticket())
+		if result.Reply != nil {
+			s.follow(rows, row, result, 0)
+			result.Reply = nil
+		} else {
+			*result = store.Result{Check: result.Check, Outage: result.Err, Result: row.Account.Look(result.Limit, row.Now, result.Cost)}
+		}
+		save(rows, row, result.Used)
+	}
+	return results
+}

@@ -1,0 +1,30 @@
+-- Reads what all requests of a call have in common. wire.go builds the arguments, and
+-- script.go declares their layouts and the opcodes here.
+--
+--   ARGV[1]  the call: its time, or 0 for the server's; the node; flags; how key names start
+--   ARGV[2]  the limits that it uses
+--   ARGV[3]  the requests, each followed by its items
+
+local now, holder, full, asking, resumed, names = unpack(CALL, ARGV[1])
+full, asking, resumed = full == 1, asking == 1, resumed == 1
+if now == 0 then
+  local time = redis.call('TIME')
+  now = time[1] * 1e6 + time[2]
+end
+
+local limits = {}
+do
+  local packed, position = ARGV[2], 1
+  while position <= #packed do
+    local name, events, window, quota, capacity, max_cost, max_wait, ban, grain, lapse, reserves, awaits_pending, aligned, after =
+      unpack(LIMIT, packed, position)
+    limits[#limits + 1] = {
+      algorithm = algorithm_named(name), events = events, window = window, quota = quota, capacity = capacity,
+      max_cost = max_cost, max_wait = max_wait, ban = ban, grain = grain, lapse = lapse, reserves = reserves,
+      awaits_pending = awaits_pending == 1, aligned = aligned == 1,
+    }
+    position = after
+  end
+end
+
+local MOVING_ERROR = 'the slot is moving'
