@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"strings"
 
 	"github.com/caddysluice/caddy-sluice/internal/testkit/caddytest"
@@ -32,13 +31,17 @@ func caddyfile(s site) string {
 	fmt.Fprintf(&b, "{\nadmin %s\n", freeport.Loopback(s.adminPort))
 	if s.redisAddr != "" {
 		// A long timeout, so that a stall of the machine is not taken for an outage.
-		fmt.Fprintf(&b, "rate_limit {\nstore redis://%s {\ntimeout 5s\n}\n}\n", s.redisAddr)
+		fmt.Fprintf(&b, "rate_limit {\nstore redis://%s {\ntimeout 5s\n%s\n}\n}\n", s.redisAddr, s.storeOption)
 	}
 	fmt.Fprintf(&b, "}\nhttp://:%d {\n", s.port)
 	if s.zones > 0 {
 		b.WriteString("rate_limit {\n")
+		key := "{header." + keyHeader + "}"
+		if s.keyInBody {
+			key = "{body.user}"
+		}
 		for i := range s.zones {
-			fmt.Fprintf(&b, "zone zone%d {\nkey {header.%s}\nevents %d\n", i, keyHeader, s.events)
+			fmt.Fprintf(&b, "zone zone%d {\nkey %s\nevents %d\n%s\n", i, key, s.events, s.zoneOption)
 			if s.window > 0 {
 				fmt.Fprintf(&b, "window %v\n", s.window)
 			}
@@ -49,21 +52,10 @@ func caddyfile(s site) string {
 		}
 		b.WriteString("}\n")
 	}
-	b.WriteString("respond ok\n}\n")
+	if s.backend != "" {
+		fmt.Fprintf(&b, "reverse_proxy %s {\ntransport http {\nkeepalive_idle_conns_per_host %d\n}\n}\n}\n", s.backend, manyConnections)
+	} else {
+		b.WriteString("respond ok\n}\n")
+	}
 	return caddytest.Prepare(b.String())
-}
-
-var storeErrors = regexp.MustCompile(`(?m)^caddy_rate_limit_store_errors_total\S* [1-9].*`)
-
-// checkNoFallback fails if Sluice decided requests in memory because Redis had
-// failed, which would flatter it and which no status shows.
-func checkNoFallback(s *server) error {
-	_, metrics, err := get("http://"+freeport.Loopback(s.adminPort)+"/metrics", "")
-	if err != nil {
-		return err
-	}
-	if line := storeErrors.FindString(metrics); line != "" {
-		return fmt.Errorf("the store failed (%s):\n%s", line, s.process.Output())
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"slices"
 	"time"
 )
@@ -18,12 +19,26 @@ type benchCase struct {
 	product product
 	limits  limits
 
-	connections, keys int
+	nodes, connections, keys int
+	pattern                  pattern
+	// sticky gives each node keys of its own.
+	sticky bool
+	// proxies puts a backend behind the site.
+	proxies bool
 	// refused says that nearly every request should get a 429, and not a 200.
 	refused    bool
 	redis      bool
 	redisDelay time.Duration
 }
+
+// A pattern is the order of the keys, as keys.lua knows it.
+type pattern string
+
+const (
+	inTurn pattern = "in turn"
+	skewed pattern = "skewed"
+	allNew pattern = "new"
+)
 
 // limits describes zones that are alike but for their names. The zero value is
 // a bare server.
@@ -32,6 +47,9 @@ type limits struct {
 	algorithm string // for Sluice; each peer has only one
 	events    int
 	window    time.Duration
+
+	keyInBody               bool
+	storeOption, zoneOption string
 }
 
 func allCases(p programs) []benchCase {
@@ -48,6 +66,11 @@ func allCases(p programs) []benchCase {
 	if p.nginx != "" {
 		c := newCase("nginx/memory", nginx{p.nginx}, "")
 		cases = append(cases, c, c.fiveZones(), c.flood())
+	}
+	if _, err := os.Stat(nginxLuaModule); err == nil && p.nginx != "" {
+		c := newCase("nginx/redis", nginx{p.nginx}, "")
+		c.redis = true
+		cases = append(cases, c, c.fiveZones(), c.flood(), c.distantRedis(), c.newKeys())
 	}
 	if p.other != "" {
 		c := newCase("caddy-ratelimit/memory", otherCaddy{p.other}, "")
@@ -67,16 +90,18 @@ func sluiceCases(binary, store string) []benchCase {
 	leaky.limits.window = time.Second // 1 ms apart; a key comes round far less often
 	concurrency.limits.window = 0
 
-	cases := []benchCase{
-		bucket, slidingLog, with("sliding_counter"), with("fixed_window"), leaky, concurrency,
-		bucket.fiveZones(), slidingLog.fiveZones(),
-		bucket.hotKey(), slidingLog.hotKey(),
-		bucket.flood(), bucket.oneConnection(),
+	cases := []benchCase{bucket, slidingLog, bucket.fiveZones(), slidingLog.fiveZones(), bucket.newKeys(), slidingLog.newKeys(), bucket.flood()}
+	if !bucket.redis {
+		return cases
 	}
-	if bucket.redis {
-		cases = append(cases, bucket.distantRedis())
+	for _, c := range []benchCase{bucket, slidingLog} {
+		cases = append(cases, c.distantRedis(), c.hotKey().twoNodes(), c.fiveZones().newKeys())
 	}
-	return cases
+	return append(cases,
+		slidingLog.flood(), with("sliding_counter"), with("fixed_window"), leaky, concurrency, bucket.oneConnection(),
+		bucket.skewedKeys().twoNodes().stickyClients(), bucket.skewedKeys().twoNodes(), bucket.smallLimit().twoNodes(),
+		bucket.behindProxy(), bucket.behindProxy().newKeys(), bucket.countingStatus(), bucket.bodyKey(), bucket.withoutLeases(),
+	)
 }
 
 // newCase has a limit that no key reaches, and a window so long that no key
@@ -86,6 +111,8 @@ func newCase(name string, p product, algorithm string) benchCase {
 		name:        name,
 		product:     p,
 		limits:      limits{zones: 1, algorithm: algorithm, events: 1000, window: 24 * time.Hour},
+		nodes:       1,
+		pattern:     inTurn,
 		connections: manyConnections,
 		keys:        manyKeys,
 	}
@@ -118,5 +145,60 @@ func (c benchCase) oneConnection() benchCase {
 func (c benchCase) distantRedis() benchCase {
 	c.name += "/1ms-away"
 	c.redisDelay = time.Millisecond
+	return c
+}
+
+func (c benchCase) newKeys() benchCase {
+	c.name += "/new-keys"
+	c.pattern = allNew
+	return c
+}
+
+func (c benchCase) twoNodes() benchCase {
+	c.name += "/2-nodes"
+	c.nodes = 2
+	return c
+}
+
+func (c benchCase) skewedKeys() benchCase {
+	c.name += "/skewed"
+	c.pattern, c.limits.events = skewed, 1_000_000
+	return c
+}
+
+func (c benchCase) stickyClients() benchCase {
+	c.name += "/sticky"
+	c.sticky = true
+	return c
+}
+
+// smallLimit is one on which only one node can hold a lease.
+func (c benchCase) smallLimit() benchCase {
+	c.name += "/limit-500"
+	c.limits.events = 500
+	return c
+}
+
+func (c benchCase) behindProxy() benchCase {
+	c.name += "/reverse_proxy"
+	c.proxies = true
+	return c
+}
+
+func (c benchCase) countingStatus() benchCase {
+	c.name += "/count_status"
+	c.limits.zoneOption = "count_status 401"
+	return c
+}
+
+func (c benchCase) bodyKey() benchCase {
+	c.name += "/body-key"
+	c.limits.keyInBody = true
+	return c
+}
+
+func (c benchCase) withoutLeases() benchCase {
+	c.name += "/leases-off"
+	c.limits.storeOption = "leases off"
 	return c
 }

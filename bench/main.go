@@ -5,7 +5,8 @@
 //	go run ./bench -only 'redis/token_bucket' -rounds 5
 //
 // It needs wrk, and Redis or Valkey. Traefik and nginx take part if they are on
-// PATH or named by a flag. Everything runs on loopback.
+// PATH or named by a flag; on Redis, nginx needs libnginx-mod-http-lua and
+// lua-nginx-redis. Everything runs on loopback.
 package main
 
 import (

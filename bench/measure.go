@@ -4,35 +4,46 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 )
 
 // sample is one case in one round.
 type sample struct {
 	bare, limited loads
 	redis         redisUse
+	// waited is the part of Sluice's requests that waited for Redis.
+	waited float64
+	// bytesPerKey is resident in Caddy, where every key is new.
+	bytesPerKey float64
 }
 
 func (s sample) ratio() float64 {
 	return s.limited.perSecond() / s.bare.perSecond()
 }
 
-// measure starts a server with the case's limits and one without, and compares them.
+// measure starts a site with the case's limits and one without, and compares them.
 func measure(c benchCase, o options, work string) (sample, error) {
 	t := trial{benchCase: c}
-	var redisAddr string
+	var s site
 	var err error
+	if c.proxies {
+		backend := startBackend()
+		defer backend.Close()
+		s.backend = backend.URL
+	}
+	if t.bare, err = startFleet(c, s, work); err != nil {
+		return sample{}, err
+	}
+	defer t.bare.stop()
 	if c.redis {
 		if t.store, err = startRedis(o.programs.redis, work, c.redisDelay); err != nil {
 			return sample{}, err
 		}
 		defer t.store.stop()
-		redisAddr = t.store.addr
+		s.redisAddr = t.store.addr
 	}
-	if t.bare, err = startServer(c.product, limits{}, "", work); err != nil {
-		return sample{}, err
-	}
-	defer t.bare.stop()
-	if t.limited, err = startServer(c.product, c.limits, redisAddr, work); err != nil {
+	s.limits = c.limits
+	if t.limited, err = startFleet(c, s, work); err != nil {
 		return sample{}, err
 	}
 	defer t.limited.stop()
@@ -42,13 +53,33 @@ func measure(c benchCase, o options, work string) (sample, error) {
 // trial is a case with its servers running.
 type trial struct {
 	benchCase
-	bare, limited *server
+	bare, limited fleet
 	store         *redisServer // nil for a case in memory
 }
 
+// warmUp grows the heaps and opens the connections. Keys that return have then come
+// four times.
+func (t trial) warmUp() error {
+	err := t.alternate(1, &sample{})
+	for err == nil && t.pattern == inTurn && t.connections > 1 && t.limited[0].served < 4*t.keys {
+		_, err = t.limited.runSlice(t.benchCase)
+	}
+	return err
+}
+
+func (t trial) use() (nodeUse, error) {
+	if _, ours := t.product.(sluice); !ours {
+		return nodeUse{}, nil
+	}
+	return t.limited.use()
+}
+
 func (t trial) run(slices int) (s sample, err error) {
-	// The first slices grow the heaps, open the connections and create the keys.
-	if err := t.alternate(1, &sample{}); err != nil {
+	if err := t.warmUp(); err != nil {
+		return s, err
+	}
+	before, err := t.use()
+	if err != nil {
 		return s, err
 	}
 	work := func() error { return t.alternate(slices, &s) }
@@ -57,14 +88,37 @@ func (t trial) run(slices int) (s sample, err error) {
 	} else {
 		s.redis, err = t.store.watch(work)
 	}
-	if err != nil {
+	grown := t.limited.residentBytes() - t.bare.residentBytes()
+	after, useErr := t.use()
+	if err := errors.Join(err, useErr, t.checkStatuses(s)); err != nil {
 		return s, err
 	}
-	if err := errors.Join(t.checkStatuses(s), t.checkRedisWasUsed(s)); err != nil || t.store == nil {
-		return s, err
+	if t.pattern == allNew && after.keys > 0 {
+		s.bytesPerKey = grown / after.keys
 	}
-	s.redis.bytesPerKey, err = t.store.weighKeys()
+	if t.store == nil {
+		return s, nil
+	}
+
+	s.waited = 1
+	if after.decided > 0 {
+		s.waited = (after.waited - before.waited) / (after.decided - before.decided)
+	} else if s.redis.scriptCalls < s.limited.total().Requests {
+		return s, fmt.Errorf("%d script calls cannot have decided %d requests", s.redis.scriptCalls, s.limited.total().Requests)
+	}
+	s.redis.bytesPerKey, err = t.store.weighKeys(t.keysInRedis())
 	return s, err
+}
+
+// keysInRedis is 0 where it is not known.
+func (t trial) keysInRedis() int {
+	switch {
+	case t.pattern == allNew:
+		return t.limited[0].served * t.limits.zones
+	case t.pattern == inTurn && t.limits.window > time.Hour && t.limits.zoneOption == "":
+		return min(t.keys, t.limited[0].served) * t.limits.zones
+	}
+	return 0
 }
 
 // alternate loads the two servers in turn, so that both meet the same noise.
@@ -103,24 +157,9 @@ func (t trial) checkStatuses(s sample) error {
 // checkRefusal asks for one status, because wrk cannot tell a 429 from a 500
 // without slowing down.
 func (t trial) checkRefusal() error {
-	status, _, err := get(t.limited.url(), "key-1")
+	status, _, err := get(t.limited[0].url(), "key-1")
 	if err == nil && status != http.StatusTooManyRequests {
 		return fmt.Errorf("the flooded key got status %d, want 429", status)
 	}
 	return err
-}
-
-func (t trial) checkRedisWasUsed(s sample) error {
-	if t.store == nil {
-		return nil
-	}
-	// One call can admit at most one request from each connection.
-	total := s.limited.total()
-	if calls := s.redis.scriptCalls; calls == 0 || calls*t.connections < total.Requests-total.Rejected {
-		return fmt.Errorf("%d script calls cannot have decided %d requests", calls, total.Requests)
-	}
-	if _, ours := t.product.(sluice); ours {
-		return checkNoFallback(t.limited)
-	}
-	return nil
 }

@@ -102,21 +102,20 @@ func (r *redisServer) totals() (redisUse, error) {
 }
 
 // weighKeys deletes the keys to see how much memory that frees. Unlike MEMORY
-// USAGE, this counts their share of the key and expiry tables.
-func (r *redisServer) weighKeys() (bytesPerKey float64, err error) {
+// USAGE, this counts their leases, and their share of the key and expiry tables.
+func (r *redisServer) weighKeys(keys int) (bytesPerKey float64, err error) {
 	const enoughKeys = 1000
 	ctx := context.Background()
 	tx := r.client.TxPipeline()
 	// Otherwise each command's first call allocates a histogram.
 	tx.ConfigSet(ctx, "latency-tracking", "no")
-	keys := tx.DBSize(ctx)
 	full := tx.Info(ctx, "memory")
 	tx.Do(ctx, "FLUSHALL", "SYNC")
 	empty := tx.Info(ctx, "memory")
-	if _, err := tx.Exec(ctx); err != nil || keys.Val() < enoughKeys {
+	if _, err := tx.Exec(ctx); err != nil || keys < enoughKeys {
 		return 0, err
 	}
-	return (infoNumber(full.Val(), "used_memory") - infoNumber(empty.Val(), "used_memory")) / float64(keys.Val()), nil
+	return (infoNumber(full.Val(), "used_memory") - infoNumber(empty.Val(), "used_memory")) / float64(keys), nil
 }
 
 func infoNumber(info, field string) float64 {

@@ -26,6 +26,7 @@ type site struct {
 	dir             string
 	port, adminPort int
 	redisAddr       string // empty to count in memory
+	backend         string // empty to answer by itself
 }
 
 func (s site) writeFile(name, content string) (path string, err error) {
@@ -44,8 +45,8 @@ type server struct {
 	served int
 }
 
-func startServer(p product, l limits, redisAddr, work string) (_ *server, err error) {
-	s := &server{site: site{limits: l, redisAddr: redisAddr}}
+func startServer(p product, site site, work string) (_ *server, err error) {
+	s := &server{site: site}
 	if s.dir, err = os.MkdirTemp(work, "site"); err != nil {
 		return nil, err
 	}

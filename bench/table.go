@@ -43,18 +43,17 @@ func (r result) latency(percentile func(load) float64) float64 {
 
 func table(results []result) string {
 	var b strings.Builder
-	b.WriteString("| Case | Share of bare | Range | Requests/s | Bare requests/s | p50 ms | p99 ms " +
-		"| Redis CPU µs a request | Script calls per 100 requests | Redis bytes a key |\n")
+	b.WriteString("| Case | Share of bare | Range | Requests/s | p50 ms | p99 ms " +
+		"| Wait for Redis, of 100 | Redis CPU µs a request | Redis bytes a key | Resident bytes a key |\n")
 	b.WriteString("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n")
 	for _, r := range results {
 		ratio := r.ratio()
-		fmt.Fprintf(&b, "| %s | %.2f | %.2f–%.2f | %.0f | %.0f | %.2f | %.2f | %s |\n",
+		fmt.Fprintf(&b, "| %s | %.2f | %.2f–%.2f | %.0f | %.2f | %.2f | %s | %s |\n",
 			r.name, ratio.median, ratio.low, ratio.high,
 			r.median(func(s sample) float64 { return s.limited.perSecond() }),
-			r.median(func(s sample) float64 { return s.bare.perSecond() }),
 			r.latency(func(l load) float64 { return l.P50 }),
 			r.latency(func(l load) float64 { return l.P99 }),
-			redisColumns(r))
+			redisColumns(r), r.bytes(func(s sample) float64 { return s.bytesPerKey }))
 	}
 	return b.String()
 }
@@ -65,18 +64,22 @@ func redisColumns(r result) string {
 	}
 	requests := func(s sample) float64 { return float64(s.limited.total().Requests) }
 	cpu := r.median(func(s sample) float64 { return s.redis.cpuMicros / requests(s) })
-	calls := r.median(func(s sample) float64 { return 100 * float64(s.redis.scriptCalls) / requests(s) })
-	bytes := "–"
-	if weights := spreadOf(r.samples, func(s sample) float64 { return s.redis.bytesPerKey }); weights.low > 0 {
-		bytes = fmt.Sprintf("%.0f", weights.median)
+	waited := r.median(func(s sample) float64 { return 100 * s.waited })
+	return fmt.Sprintf("%.1f | %.1f | %s", waited, cpu, r.bytes(func(s sample) float64 { return s.redis.bytesPerKey }))
+}
+
+// bytes is a dash for a size that was not measured.
+func (r result) bytes(size func(sample) float64) string {
+	if sizes := spreadOf(r.samples, size); sizes.low > 0 {
+		return fmt.Sprintf("%.0f", sizes.median)
 	}
-	return fmt.Sprintf("%.1f | %.2f | %s", cpu, calls, bytes)
+	return "–"
 }
 
 func conditions(o options) string {
 	return fmt.Sprintf(`- Machine: %s, shared by wrk, the server and Redis.
 - Versions: %s.
-- Load: wrk on loopback, %d connections, %d keys in a header; hot-key and flood use one key.
+- Load: wrk on loopback, %d connections, %d keys in a header, unless the name says otherwise.
 - Rounds: %d, with medians shown. In each, a case and the same server without limits take turns of %v, for %v each.
 `, machine(), o.programs.versions(), manyConnections, manyKeys, o.rounds, slice, o.duration)
 }

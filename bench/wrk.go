@@ -27,15 +27,19 @@ type load struct {
 
 // runSlice loads the server for one slice. It goes on from the key where the
 // last slice ended, so that a slow server sees all keys too.
-func (s *server) runSlice(c benchCase) (load, error) {
+func (s *server) runSlice(c benchCase, keyPrefix string) (load, error) {
 	script, err := s.writeFile("keys.lua", keysScript)
 	if err != nil {
 		return load{}, err
 	}
+	place := keyHeader
+	if c.limits.keyInBody {
+		place = "body"
+	}
 	output, err := exec.Command("wrk",
-		"--threads", "1", "--connections", strconv.Itoa(c.connections),
+		"--threads", "1", "--connections", strconv.Itoa(c.connections/c.nodes),
 		"--duration", slice.String(), "--script", script, s.url(),
-		"--", keyHeader, strconv.Itoa(c.keys), strconv.Itoa(s.served),
+		"--", place, string(c.pattern), strconv.Itoa(c.keys), keyPrefix, strconv.Itoa(s.served),
 	).CombinedOutput()
 	if err != nil {
 		return load{}, fmt.Errorf("wrk: %w\n%s", err, output)
@@ -46,7 +50,7 @@ func (s *server) runSlice(c benchCase) (load, error) {
 	if json.Unmarshal(lastLine, &l) != nil || l.Requests == 0 || l.SocketErrors > 0 {
 		return load{}, fmt.Errorf("wrk did not run cleanly:\n%s", output)
 	}
-	s.served += l.Requests
+	s.served += l.Requests + c.connections // those that were on their way
 	return l, nil
 }
 

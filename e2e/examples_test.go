@@ -65,6 +65,7 @@ func TestBillingExample(t *testing.T) {
 		if output, status := nodes[0].Command("rate-limit", "reset", "endpoint", "POST", "api", "exports"); status != 0 {
 			t.Fatal(output)
 		}
+		redis.Client().FlushAll(t.Context())
 		for i := range layer.exports + 1 {
 			ip := fmt.Sprintf("2001:db8:%x::1", i+1)
 			if layer.zone == "ip" {

@@ -57,6 +57,7 @@ func TestReloadsUnderTrafficLeakAndForgetNothing(t *testing.T) {
 	link := faultStartLink(t)
 	s := faultStart(t, faultStore(link.url), faultSite)
 	s.admits(faultAnn, 7, 7)
+	await.Until(t, faultPatience, "a subscription", func() bool { return link.server.Calls("subscribe") > 0 })
 	dials := link.server.Info("stats", "total_connections_received")
 	goroutines, crowd := s.Goroutines(), faultStartCrowd(s)
 	for range 200 {

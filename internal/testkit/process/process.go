@@ -62,6 +62,9 @@ func (p *Process) Signal(sig os.Signal) {
 	_ = p.cmd.Process.Signal(sig)
 }
 
+// PID is the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Kill ends the process at once and waits until it is gone.
 func (p *Process) Kill() {
 	p.Signal(os.Kill)
