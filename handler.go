@@ -89,11 +89,11 @@ func (h *Handler) Validate() error { return h.HandlerOptions.Validate() }
 
 // ServeHTTP identifies the client, decides, and responds.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	req, trail := request.New(w, r, h.route), decide.TrailOf(r)
-	defer req.Release()
-
+	req := request.New(w, r, h.route)
+	trail := decide.TrailOf(req)
 	demand := h.policy.Identify(req, trail)
 	if demand == nil {
+		req.Recycle()
 		return next.ServeHTTP(w, r)
 	}
 

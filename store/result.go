@@ -48,7 +48,7 @@ type Results []Result
 
 // ResultsFor returns a result for each item, with nothing in it but the item's check.
 func ResultsFor[T Item](items []T) Results {
-	results := make(Results, len(items))
+	results := newResults(len(items))
 	for i := range items {
 		results[i].Check = items[i].check()
 	}
@@ -94,7 +94,9 @@ func Fill[T Item](results Results, verb func([]T) Results, items []T, pick func(
 			picked[n] = items[i]
 		}
 	}
-	for n, answer := range verb(picked) {
-		results[indexes[n]] = answer
+	answers := verb(picked)
+	for n, i := range indexes {
+		results[i] = answers[n]
 	}
+	answers.Recycle()
 }

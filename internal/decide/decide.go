@@ -13,7 +13,8 @@ import (
 // Request reserves a demand, and returns when the request may go on or has been turned
 // away. The caller must End the outcome.
 func Request(waiter *limiter.Waiter, demand *policy.Demand, trail *Trail) *Outcome {
-	o := &Outcome{Demand: demand, Trail: trail, waiter: waiter}
+	o := outcomes.Get().(*Outcome)
+	o.Demand, o.Trail, o.waiter = demand, trail, waiter
 	if demand.Err != nil {
 		o.Err = demand.Err
 		return o
@@ -23,7 +24,7 @@ func Request(waiter *limiter.Waiter, demand *policy.Demand, trail *Trail) *Outco
 	if unreadable := demand.Unreadable(); unreadable != nil && !o.Refused() {
 		o.Err = unreadable
 	} else if !o.Admitted() && !o.Abandoned {
-		o.Refusal = o.findRefusal()
+		o.refusal, o.Refusal = o.findRefusal(), &o.refusal
 	}
 	trail.add(o)
 	return o
@@ -54,25 +55,25 @@ func (o *Outcome) reserve() {
 	default:
 		gates := o.Trail.gatesFor(d)
 		o.passedGates = len(gates) > 0
-		o.Reservation = o.waiter.Admit(o.Trail.client, d.Request, d.Checks, gates)
+		o.waiter.Admit(o.Trail.client, d.Request, d.Checks, gates, &o.Reservation)
 	}
 }
 
 // findRefusal runs before the outcome is on its trail.
-func (o *Outcome) findRefusal() *Refusal {
+func (o *Outcome) findRefusal() Refusal {
 	blocker := o.Blocker()
 	switch {
 	case blocker == nil:
-		return &Refusal{o.answerOf(o.Failure()), o.jittered(algorithms.Second)}
+		return Refusal{o.answerOf(o.Failure()), o.jittered(algorithms.Second)}
 	case blocker.Verdict == algorithms.TooCostly:
-		return &Refusal{Answer: o.answerOf(blocker)}
+		return Refusal{Answer: o.answerOf(blocker)}
 	}
 	wait := max(blocker.RetryAfter(), 1)
 	// An earlier handler may have let this request spend the last of its quota.
 	for _, earlier := range o.Trail.outcomes {
 		wait = max(wait, earlier.NextWait())
 	}
-	return &Refusal{o.answerOf(blocker), o.jittered(wait)}
+	return Refusal{o.answerOf(blocker), o.jittered(wait)}
 }
 
 func (o *Outcome) jittered(wait algorithms.Micros) algorithms.Micros {

@@ -33,5 +33,6 @@ func (o *Outcome) endLate() {
 	if o.status != 0 {
 		o.late.StatusKnown(o.status)
 	}
-	o.late.End()
+	o.late.ended = true
+	o.late.Reservation.End()
 }

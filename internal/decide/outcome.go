@@ -28,7 +28,9 @@ type Outcome struct {
 	grace       *hangup.Grace
 	status      int  // of the response; 0 until it is known
 	returned    bool // set once the handler has returned, though an error route may follow
+	answered    bool // set if it has returned no error
 	ended       bool
+	refusal     Refusal // what Refusal points to
 }
 
 // An Answer is one zone's, for one of the request's keys.

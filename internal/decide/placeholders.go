@@ -24,34 +24,38 @@ func (t *Trail) placeholder(name string) (any, bool) {
 	if !ours {
 		return nil, false
 	}
-	// What a limit in an error route says after a refusal is left out.
-	outcomes := t.outcomes
-	var refusal *Refusal
-	if i := slices.IndexFunc(outcomes, func(o *Outcome) bool { return o.Refusal != nil }); i >= 0 {
-		outcomes, refusal = outcomes[:i+1], outcomes[i].Refusal
-	}
 
-	switch name {
-	case "exceeded.name":
-		if refusal == nil {
-			return "", true
-		}
-		return refusal.Zone.Name, true
-	case "retry_after":
-		if refusal == nil || refusal.RetryAfter == 0 {
-			return blank(0), true
-		}
-		return refusal.RetryAfter.Seconds(), true
-	case "limit", "remaining":
-		standings := appendStandings(nil, outcomes)
-		if len(standings) == 0 {
-			return blank(math.MaxInt64), true
-		}
-		tightest := slices.MinFunc(standings, Tighter)
-		if name == "limit" {
-			return tightest.Limit.Quota(), true
-		}
-		return tightest.Remaining, true
+	s := t.summarize()
+	switch {
+	case name == "exceeded.name" && s.refusedBy == nil:
+		return "", true
+	case name == "exceeded.name":
+		return s.refusedBy.Name, true
+	case name == "retry_after" && s.retryAfter == 0:
+		return blank(0), true
+	case name == "retry_after":
+		return s.retryAfter.Seconds(), true
+	case name != "limit" && name != "remaining":
+		return nil, true
+	case s.limit == nil:
+		return blank(math.MaxInt64), true
+	case name == "limit":
+		return s.limit.Quota(), true
 	}
-	return nil, true
+	return s.remaining, true
+}
+
+// summarize leaves out what a limit in an error route says after a refusal.
+func (t *Trail) summarize() summary {
+	s, outcomes := t.past, t.outcomes
+	if s.refusedBy != nil {
+		return s
+	}
+	if i := slices.IndexFunc(outcomes, func(o *Outcome) bool { return o.Refusal != nil }); i >= 0 {
+		outcomes, s.refusedBy, s.retryAfter = outcomes[:i+1], outcomes[i].Refusal.Zone, outcomes[i].Refusal.RetryAfter
+	}
+	if tightest, found := tightestOf(outcomes, false); found && (s.limit == nil || tightest.Refused || tightest.Remaining < s.remaining) {
+		s.limit, s.remaining = tightest.Limit, tightest.Remaining
+	}
+	return s
 }

@@ -57,11 +57,11 @@ func (o *Outcome) settleByStatus() {
 	})
 }
 
-// Returned notes that the handler is done with the response, though an error route may follow.
-func (o *Outcome) Returned() { o.returned = true }
+// Returned notes that the handler is done with the response. After an error, an error route may follow.
+func (o *Outcome) Returned(err error) { o.returned, o.answered = true, err == nil }
 
 // End runs last, also after a panic. It frees the request's slots, and keeps what is still
-// pending for want of a status.
+// pending for want of a status. Nothing of the outcome may be used after it.
 func (o *Outcome) End() {
 	o.ended = true
 	if o.late != nil {
@@ -71,4 +71,8 @@ func (o *Outcome) End() {
 		o.grace.End()
 	}
 	o.Reservation.End()
+	o.Demand.Request.Release()
+	if o.outermost {
+		o.Trail.recycle()
+	}
 }

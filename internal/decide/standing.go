@@ -25,37 +25,57 @@ type Standing struct {
 }
 
 // Tighter puts first the standing that is closest to a refusal.
-func Tighter(a, b Standing) int {
+func Tighter(a, b *Standing) int {
 	switch {
 	case a.Refused && !b.Refused:
 		return -1
 	case b.Refused && !a.Refused:
 		return 1
+	case a.Cost != b.Cost && a.Remaining/a.Cost != b.Remaining/b.Cost:
+		return cmp.Compare(a.Remaining/a.Cost, b.Remaining/b.Cost)
 	}
-	return cmp.Or(cmp.Compare(a.Remaining/a.Cost, b.Remaining/b.Cost), cmp.Compare(a.Remaining, b.Remaining), cmp.Compare(b.Reset, a.Reset))
+	return cmp.Or(cmp.Compare(a.Remaining, b.Remaining), cmp.Compare(b.Reset, a.Reset))
 }
 
-// AppendStandings lists those of all enforced zones on the trail, the latest handler's first.
-func (t *Trail) AppendStandings(list []Standing) []Standing { return appendStandings(list, t.outcomes) }
+// Tightest returns the first by Tighter of the standings that clients are told.
+func (t *Trail) Tightest() (_ Standing, found bool) { return tightestOf(t.outcomes, true) }
 
-func appendStandings(list []Standing, outcomes []*Outcome) []Standing {
-	for _, o := range slices.Backward(outcomes) {
-		for answer := range o.Answers {
-			if !answer.Zone.DryRun && answer.Result.Err == nil {
-				list = append(list, o.standingOf(answer))
+// Standings lists those that clients are told, the latest handler's first.
+func (t *Trail) Standings() (list []Standing) {
+	for _, o := range slices.Backward(t.outcomes) {
+		for i := range o.Results {
+			if s := new(Standing); o.fillStanding(i, s) && s.Style != config.Off {
+				list = append(list, *s)
 			}
 		}
 	}
 	return list
 }
 
-func (o *Outcome) standingOf(answer Answer) Standing {
-	result, limit := answer.Result, answer.Result.Limit
-	s := Standing{
-		Zone: answer.Zone.Name, Limit: limit, Style: o.Demand.Policy.QuotaStyle,
-		Remaining: limit.Remaining(result.Used), Cost: result.Cost,
-		Reset: max(0, result.Reset-algorithms.MicrosOf(o.Waited)), From: o.At.Add(o.Waited),
-		Refused: o.Refusal != nil && o.Refusal.Result == result,
+func tightestOf(outcomes []*Outcome, onlyTold bool) (tightest Standing, found bool) {
+	var s Standing
+	for _, o := range slices.Backward(outcomes) {
+		for i := range o.Results {
+			counts := o.fillStanding(i, &s) && (!onlyTold || s.Style != config.Off)
+			if counts && (!found || Tighter(&s, &tightest) < 0) {
+				tightest, found = s, true
+			}
+		}
+	}
+	return tightest, found
+}
+
+// fillStanding reports false for a result that has none: a dry run's, or a failure.
+func (o *Outcome) fillStanding(i int, s *Standing) bool {
+	result, zone, limit := &o.Results[i], o.Demand.Origins[i].Zone, o.Results[i].Limit
+	if zone.DryRun || result.Err != nil {
+		return false
+	}
+	s.Zone, s.Limit, s.Style = zone.Name, limit, o.Demand.Policy.QuotaStyle
+	s.Remaining, s.Cost, s.Reset, s.From = limit.Remaining(result.Used), result.Cost, result.Reset, o.At
+	s.Refused = o.Refusal != nil && o.Refusal.Result == result
+	if o.Waited != 0 {
+		s.Reset, s.From = max(0, s.Reset-algorithms.MicrosOf(o.Waited)), o.At.Add(o.Waited)
 	}
 	switch {
 	case s.Refused && o.Refusal.RetryAfter > 0:
@@ -70,8 +90,8 @@ func (o *Outcome) standingOf(answer Answer) Standing {
 	if result.Ban > 0 {
 		s.Remaining = 0
 	}
-	if answer.Zone.Options.HideHeaders {
+	if zone.Options.HideHeaders {
 		s.Style = config.Off
 	}
-	return s
+	return true
 }

@@ -2,13 +2,12 @@ package decide
 
 import (
 	"context"
-	"net/http"
 	"slices"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
-	"github.com/caddysluice/caddy-sluice/internal/request/reading"
+	"github.com/caddysluice/caddy-sluice/internal/request"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
@@ -27,18 +26,24 @@ type Trail struct {
 	client         context.Context
 	outlivesClient bool
 
-	few [2]*Outcome // spares the usual request an allocation
+	// past and paid are what is left of the outcomes that have been recycled.
+	past summary
+	paid []payment
+
+	// These spare the usual request two allocations.
+	fewOutcomes [1]*Outcome
+	fewPayments [1]payment
 }
 
 // TrailOf returns the request's trail. The first call starts it, and gives the request
 // its placeholders.
-func TrailOf(r *http.Request) *Trail {
-	repl := reading.ReplacerOf(r)
+func TrailOf(r *request.Request) *Trail {
+	repl := r.Replacer()
 	if found, ok := repl.Get(trailName); ok {
 		return found.(*Trail)
 	}
 	t := &Trail{client: r.Context()}
-	t.outcomes = t.few[:0]
+	t.outcomes, t.paid = t.fewOutcomes[:0], t.fewPayments[:0]
 	repl.Map(t.placeholder)
 	return t
 }
@@ -82,6 +87,11 @@ func (t *Trail) WouldHaveStopped(zone string) bool { return slices.Contains(t.st
 
 // Paid implements policy.Payments.
 func (t *Trail) Paid(key store.Key) (cost int64) {
+	for _, paid := range t.paid {
+		if paid.key == key {
+			cost += paid.cost
+		}
+	}
 	for _, o := range t.outcomes {
 		for i := range o.Results {
 			result := &o.Results[i]

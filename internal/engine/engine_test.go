@@ -8,6 +8,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/await"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/testclock"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -75,7 +76,8 @@ func TestWaitingFollowsTheEnginesClock(t *testing.T) {
 	i.reserve(limit)
 	waited := make(chan time.Duration)
 	go func() {
-		r := i.backend.Admit(t.Context(), client{}, []store.Check{storetest.Check("key", limit, 1)}, nil)
+		var r limiter.Reservation
+		i.backend.Admit(t.Context(), client{}, []store.Check{storetest.Check("key", limit, 1)}, nil, &r)
 		r.End()
 		waited <- r.Waited
 	}()

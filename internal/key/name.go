@@ -50,13 +50,18 @@ func (id *Identity) complete(first int) {
 // Len is the number of names.
 func (id *Identity) Len() int { return id.names }
 
-// Key returns the key of name n, for n below Len, without an allocation.
-func (id *Identity) Key(n int) store.Key { return hash(id.template, id.pick(n, make([]value, 0, 4))) }
+// Key returns the key of name n, for n below Len.
+func (id *Identity) Key(n int) store.Key {
+	if id.names == 1 {
+		return hash(id.template, id.values)
+	}
+	return id.Name(n).Key()
+}
 
 // Name returns name n, for n below Len.
-func (id *Identity) Name(n int) Name { return Name{id.template, id.masks, id.pick(n, nil)} }
+func (id *Identity) Name(n int) Name { return Name{id.template, id.masks, id.pick(n)} }
 
-func (id *Identity) pick(n int, picked []value) []value {
+func (id *Identity) pick(n int) (picked []value) {
 	rest := id.values
 	for _, count := range id.counts {
 		picked, rest, n = append(picked, rest[n%count]), rest[count:], n/count
@@ -100,7 +105,7 @@ func (n Name) Shortened(length int) *Name {
 // hash takes each value with its kind and length, so that no two lists collide. The
 // result names what is in Redis, so it must never change.
 func hash(t *Template, values []value) store.Key {
-	input := append(make([]byte, 0, 128), t.seed[:]...)
+	input := append(make([]byte, 0, 64), t.seed[:]...)
 	for _, v := range values {
 		if v.address.IsValid() {
 			bytes := v.address.As16()

@@ -10,13 +10,16 @@ import (
 // reserve asks the store for every check but those for which another request has
 // left a turn, which is paid for already.
 func (a *admission) reserve() {
-	s, turns := a.waiter.store, &a.waiter.turns
-	spares := turns.takeSpares(a.checks)
-	if spares == nil {
-		a.ask(s.Reserve, a.checks)
+	if spares := a.waiter.turns.takeSpares(a.checks); spares != nil {
+		a.reserveBeside(spares)
 		return
 	}
+	a.At = a.now()
+	a.Results = a.waiter.store.Reserve(a.checks)
+}
 
+func (a *admission) reserveBeside(spares map[int]*turn) {
+	s, turns := a.waiter.store, &a.waiter.turns
 	a.At, a.Results = a.now(), store.ResultsFor(a.checks)
 	store.Fill(a.Results, s.Reserve, a.checks, func(i int) bool { return spares[i] == nil })
 	admitted := a.Admitted()

@@ -49,7 +49,8 @@ func (d desk) admit(ctx context.Context, limits ...*algorithms.Limit) *limiter.R
 	for _, l := range limits {
 		checks = append(checks, storetest.Check(l.Algorithm.Name, l, 1))
 	}
-	reservation := d.Admit(ctx, client(1), checks, nil)
+	var reservation limiter.Reservation
+	d.Admit(ctx, client(1), checks, nil, &reservation)
 	return &reservation
 }
 

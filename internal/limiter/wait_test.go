@@ -70,7 +70,8 @@ func TestRequestThatMayBlockTheAttemptsGivesUpSoon(t *testing.T) {
 		limit := failuresOnly(delayed(1))
 		upload, began := d.admit(d.Context(), limit), time.Now()
 		defer upload.End()
-		refused := d.Admit(d.Context(), blocker{}, []store.Check{upload.Results[0].Check}, nil)
+		var refused limiter.Reservation
+		d.Admit(d.Context(), blocker{}, []store.Check{upload.Results[0].Check}, nil, &refused)
 		defer refused.End()
 		if refused.Admitted() || time.Since(began) != 5*time.Second {
 			d.Errorf("after %v: %+v", time.Since(began), refused)
@@ -90,7 +91,8 @@ func TestKeysAndAddressesGetAShareOfTheQueue(t *testing.T) {
 			var all sync.WaitGroup
 			send := func(from client, key string) {
 				all.Go(func() {
-					reservation := d.Admit(d.Context(), from, []store.Check{storetest.Check(key, limit, 1)}, nil)
+					var reservation limiter.Reservation
+					d.Admit(d.Context(), from, []store.Check{storetest.Check(key, limit, 1)}, nil, &reservation)
 					reservation.End()
 				})
 				synctest.Wait()
@@ -126,7 +128,8 @@ func TestAbandonedTurnsGoToTheNextInLine(t *testing.T) {
 					time.Sleep(time.Duration(i) * 7 * time.Millisecond)
 					for time.Since(began) < 12*time.Second {
 						ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-						reservation := fleet[i%nodes].Admit(ctx, client(i), []store.Check{storetest.Check("all", limit, 1)}, nil)
+						var reservation limiter.Reservation
+						fleet[i%nodes].Admit(ctx, client(i), []store.Check{storetest.Check("all", limit, 1)}, nil, &reservation)
 						if reservation.Admitted() {
 							passed.add()
 						} else if !reservation.Abandoned {
@@ -173,7 +176,8 @@ func TestLayeredBucketsBothKeepTheirSpacing(t *testing.T) {
 			gates := []store.Check{limiter.Gate(checks[0], 0), limiter.Gate(checks[1], 0)}
 			all.Go(func() {
 				time.Sleep(time.Duration(user%3) * 150 * time.Millisecond)
-				reservation := d.Admit(d.Context(), client(user), checks, gates)
+				var reservation limiter.Reservation
+				d.Admit(d.Context(), client(user), checks, gates, &reservation)
 				defer reservation.End()
 				if reservation.Admitted() {
 					together.add()

@@ -36,12 +36,13 @@ func NewWaiter(l *Limiter, queue *WaitQueue) *Waiter {
 
 // Admit is Reserve with its waits: for the pending reservations that keep the request
 // out, for its delay, and for its gates, if it has any. It returns when the request may
-// go on, or has been turned away. The caller must End the reservation.
-func (w *Waiter) Admit(ctx context.Context, client Client, checks, gates []store.Check) Reservation {
-	a := admission{Reservation: w.begin(checks), waiter: w, ctx: ctx, client: client, checks: checks}
+// go on, or has been turned away. The caller must End the reservation, which it has made room for.
+func (w *Waiter) Admit(ctx context.Context, client Client, checks, gates []store.Check, into *Reservation) {
+	*into = w.begin(checks)
+	a := admission{Reservation: into, waiter: w, ctx: ctx, client: client, checks: checks}
 	a.setAwaitsPending(true)
 	if a.findsQueueFull() {
-		return a.Reservation
+		return
 	}
 	a.reserve()
 	if a.onlyBusy() != nil {
@@ -55,12 +56,11 @@ func (w *Waiter) Admit(ctx context.Context, client Client, checks, gates []store
 		a.awaitGates(gates)
 	}
 	a.leaveQueue()
-	return a.Reservation
 }
 
 // An admission is one request's way through its waits. It enters the queue at most once.
 type admission struct {
-	Reservation
+	*Reservation
 	waiter *Waiter
 	ctx    context.Context
 	client Client

@@ -3,6 +3,7 @@ package observe
 import (
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
@@ -23,15 +24,22 @@ type zoneLog struct {
 	zone    *policy.Zone
 	rate    *rate.Limiter
 	skipped atomic.Int64 // lines since the last that was written
+	// silentUntil, from started, spares a flood the rate's lock.
+	silentUntil atomic.Int64
+	started     time.Time
 }
 
 func newZoneLog(logger *zap.Logger, zone *policy.Zone) *zoneLog {
-	return &zoneLog{logger: logger, zone: zone, rate: rate.NewLimiter(linesPerSecond, linesAtOnce)}
+	return &zoneLog{logger: logger, zone: zone, rate: rate.NewLimiter(linesPerSecond, linesAtOnce), started: time.Now()}
 }
 
 func (l *zoneLog) skips() bool {
-	if l.rate.Allow() {
-		return false
+	now := time.Since(l.started)
+	if now >= time.Duration(l.silentUntil.Load()) {
+		if l.rate.Allow() {
+			return false
+		}
+		l.silentUntil.Store(int64(now + time.Second/linesPerSecond/4))
 	}
 	l.skipped.Add(1)
 	return true
@@ -94,6 +102,9 @@ func clientText(field, text string) zap.Field {
 
 // nameInAccessLog says which zone has stopped the request, or would have.
 func nameInAccessLog(r *request.Request, zone *policy.Zone) {
+	if !r.HasAccessLog() {
+		return
+	}
 	field := "rate_limit_zone"
 	if zone.DryRun {
 		field = "rate_limit_dry_run_zone"

@@ -18,7 +18,7 @@ const refusalEvent = "rate_limit_exceeded"
 type Observer struct {
 	ctx    caddy.Context
 	events *caddyevents.App
-	zones  map[*policy.Zone]zoneObserver
+	zones  []zoneObserver // by Index
 }
 
 type zoneObserver struct {
@@ -32,10 +32,10 @@ func New(ctx caddy.Context, p *policy.Policy, counters *Counters) (*Observer, er
 	if err != nil {
 		return nil, err
 	}
-	ob := &Observer{ctx: ctx, events: events.(*caddyevents.App), zones: map[*policy.Zone]zoneObserver{}}
+	ob := &Observer{ctx: ctx, events: events.(*caddyevents.App)}
 	logger := ctx.Logger()
 	for _, zone := range p.Zones {
-		ob.zones[zone] = zoneObserver{counters.Zone(zone.Name), newZoneLog(logger, zone)}
+		ob.zones = append(ob.zones, zoneObserver{counters.Zone(zone.Name), newZoneLog(logger, zone)})
 	}
 	return ob, nil
 }
@@ -52,7 +52,7 @@ func (ob *Observer) Report(o *decide.Outcome) {
 }
 
 func (ob *Observer) reportInvalid(o *decide.Outcome, in policy.Invalid) {
-	zone, effect := ob.zones[in.Zone], invalid
+	zone, effect := ob.zones[in.Zone.Index], invalid
 	if in.Zone.DryRun {
 		effect = dryRunRefused
 	}
@@ -83,7 +83,7 @@ func (ob *Observer) reportZones(o *decide.Outcome) {
 
 // reportZone leaves out a zone that would have let through what another one refused.
 func (ob *Observer) reportZone(o *decide.Outcome, answer decide.Answer, wasAdmitted bool) {
-	zone, effect := ob.zones[answer.Zone], effectOf(answer.Result)
+	zone, effect := ob.zones[answer.Zone.Index], effectOf(answer.Result)
 	if wasAdmitted || effect >= dryRunRefused {
 		zone.tally.count(effect)
 	}
@@ -115,7 +115,7 @@ func (ob *Observer) reportRefusal(o *decide.Outcome) {
 	if refusal.Result.Err != nil {
 		return // no limit was exceeded, and the store logs its own outage
 	}
-	ob.zones[refusal.Zone].log.exceeded(o, refusal.Answer)
+	ob.zones[refusal.Zone.Index].log.exceeded(o, refusal.Answer)
 	if ob.events.ShouldEmit(refusalEvent) {
 		ob.events.Emit(ob.ctx, refusalEvent, map[string]any{
 			"zone": refusal.Zone.Name, "wait": refusal.RetryAfter.Duration(),

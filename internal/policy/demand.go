@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/key"
@@ -42,10 +43,6 @@ type Demand struct {
 	// The handler's cost rules run once, however many zones use them.
 	pricedBy *Costs
 	price    int64
-
-	// The usual request has one check, and needs no allocation for it.
-	oneCheck  [1]store.Check
-	oneOrigin [1]Origin
 }
 
 // An Origin is the zone behind a check.
@@ -81,19 +78,31 @@ func (p *Policy) Identify(r *request.Request, payments Payments) *Demand {
 		d.addZone(p.Zones[i])
 	}
 	if d.Err == nil && len(d.Checks)+len(d.Invalid)+len(d.awaitingBody) == 0 {
+		d.recycle()
 		return nil
 	}
 	return d
 }
 
 func newDemand(p *Policy, r *request.Request, payments Payments) *Demand {
-	d := &Demand{Policy: p, Request: r, payments: payments, reader: key.Reader{Request: r}}
-	d.Checks, d.Origins = d.oneCheck[:0], d.oneOrigin[:0]
-	if len(p.Zones) > 1 {
-		likely := min(len(p.Zones), 8)
-		d.Checks, d.Origins = make([]store.Check, 0, likely), make([]Origin, 0, likely)
-	}
+	d := demands.Get().(*Demand)
+	d.Policy, d.Request, d.payments, d.reader.Request = p, r, payments, r
 	return d
+}
+
+var demands = sync.Pool{New: func() any { return new(Demand) }}
+
+// Recycle lets other requests have the memory of the demand, and of its request.
+func (d *Demand) Recycle() {
+	d.Request.Recycle()
+	d.recycle()
+}
+
+func (d *Demand) recycle() {
+	checks, origins := d.Checks[:0], d.Origins[:0]
+	*d = Demand{}
+	d.Checks, d.Origins = checks, origins
+	demands.Put(d)
 }
 
 // addZone never lets a dry run fail the request.

@@ -40,7 +40,7 @@ func Compile(options *config.HandlerOptions) (*Policy, error) {
 		if err != nil {
 			return nil, config.InZone(name, err)
 		}
-		p.Zones = append(p.Zones, zone)
+		zone.Index, p.Zones = len(p.Zones), append(p.Zones, zone)
 		if !zone.DryRun && zone.Limit.MayDelay() {
 			p.DelayingZones++
 		}

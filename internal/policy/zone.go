@@ -12,6 +12,8 @@ import (
 // A Zone is one use of a budget: which requests pay into it, how much, and under which keys.
 type Zone struct {
 	*Budget
+	// Index is its place among its policy's zones.
+	Index   int
 	Options *config.Zone
 	Keys    *key.Scheme
 	// Costs are the zone's own, or else the handler's.

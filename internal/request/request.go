@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"net/netip"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -34,16 +35,17 @@ type Route struct {
 	Bodies           *buffer.Pool
 }
 
-// A Request must be released.
+// A Request whose body has been read must be released.
 type Request struct {
 	*http.Request
 	// Writer is the one that the handler was given.
 	Writer http.ResponseWriter
 
-	route       *Route
-	forMatchers *http.Request
-	repl        *caddy.Replacer
-	body        body
+	route           *Route
+	forMatchers     *http.Request
+	repl, caddyRepl *caddy.Replacer
+	hasWaited       bool
+	body            body
 
 	clientIP                 netip.Addr
 	readings                 reading.Readings
@@ -52,8 +54,29 @@ type Request struct {
 
 // New takes a request that Caddy has prepared.
 func New(w http.ResponseWriter, r *http.Request, route *Route) *Request {
-	return &Request{Request: r, Writer: w, route: route, forMatchers: r, repl: reading.ReplacerOf(r)}
+	req := requests.Get().(*Request)
+	req.Request, req.Writer, req.route, req.forMatchers, req.repl = r, w, route, r, reading.ReplacerOf(r)
+	req.caddyRepl = req.repl
+	return req
 }
+
+var requests = sync.Pool{New: func() any { return new(Request) }}
+
+// IsSelfContained reports whether nothing has been started that might outlive the
+// handler: the request has not waited, and its body has not been touched.
+func (r *Request) IsSelfContained() bool { return r.body.buffer == nil && !r.hasWaited }
+
+// Recycle lets another request have the memory of one that is self-contained.
+func (r *Request) Recycle() {
+	*r = Request{}
+	requests.Put(r)
+}
+
+// Replacer is the one that all of Caddy's handlers share.
+func (r *Request) Replacer() *caddy.Replacer { return r.caddyRepl }
+
+// HasAccessLog reports whether the server logs any request.
+func (r *Request) HasAccessLog() bool { return r.route.Server.Logs != nil }
 
 // Placeholder returns Caddy's value for a name, or "" if it has none.
 func (r *Request) Placeholder(name string) string {

@@ -13,6 +13,7 @@ func (r *Request) Subscriber() netip.Addr { return address.Subscriber(r.ClientIP
 // Pause implements limiter.Client. It stops the server's timeouts, and reads the body
 // meanwhile, since until then HTTP/1 cannot tell that a client has left.
 func (r *Request) Pause() (resume func()) {
+	r.hasWaited = true
 	body := r.buffered()
 	resume = timeouts.Pause(r.route.Server, r.Writer, r.Request, body)
 	if body != nil {

@@ -22,14 +22,19 @@ const (
 	draft10Header                          = "Ratelimit"
 )
 
-// writeQuota leaves one set of quota headers in h: those of the tightest standing that is
-// not hidden, unless h already has a tighter set from a backend. It may change standings.
-func writeQuota(h http.Header, standings []decide.Standing) {
-	standings = slices.DeleteFunc(standings, func(s decide.Standing) bool { return s.Style == config.Off })
-	if len(standings) == 0 {
+// A quota is where a request leaves its client, in the zones that it is told of.
+type quota interface {
+	Tightest() (_ decide.Standing, found bool)
+	Standings() []decide.Standing
+}
+
+// writeQuota leaves one set of quota headers in h: those of the tightest standing, unless
+// h already has a tighter set from a backend.
+func writeQuota(h http.Header, q quota) {
+	s, found := q.Tightest()
+	if !found {
 		return
 	}
-	s := slices.MinFunc(standings, decide.Tighter)
 	if hasQuota(h) {
 		if theirs, ok := remainingIn(h); ok && theirs <= s.Remaining && !s.Refused {
 			return
@@ -37,7 +42,7 @@ func writeQuota(h http.Header, standings []decide.Standing) {
 		removeQuota(h)
 	}
 	if s.Style == config.Draft10 {
-		writeDraft10(h, standings)
+		writeDraft10(h, q.Standings())
 		return
 	}
 
@@ -81,7 +86,7 @@ func appendPolicy(text []byte, l *algorithms.Limit) []byte {
 
 // writeDraft10 lists each zone once, with the tightest of its keys.
 func writeDraft10(h http.Header, standings []decide.Standing) {
-	slices.SortStableFunc(standings, decide.Tighter)
+	slices.SortStableFunc(standings, func(a, b decide.Standing) int { return decide.Tighter(&a, &b) })
 	var zones, items, policies []string
 	for _, s := range standings {
 		if slices.Contains(zones, s.Zone) {

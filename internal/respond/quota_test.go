@@ -46,7 +46,6 @@ func usual(remaining string) string {
 }
 
 func TestQuotaHeaders(t *testing.T) {
-	type all = []decide.Standing
 	for name, tt := range map[string]struct {
 		standings all
 		want      string
@@ -54,13 +53,11 @@ func TestQuotaHeaders(t *testing.T) {
 		"standard":                  {all{standing("a", config.Standard, 7)}, usual("7")},
 		"epoch":                     {all{standing("a", config.Epoch, 7)}, "RL-Limit: 100 | RL-Policy: 100;w=60 | RL-Remaining: 7 | RL-Reset: 1030"},
 		"legacy":                    {all{standing("a", config.Legacy, 7)}, "X-RL-Limit: 100 | X-RL-Remaining: 7 | X-RL-Reset: 1030"},
-		"off":                       {all{standing("a", config.Off, 7)}, ""},
 		"slots have no window":      {all{standing("a", config.Standard, 7, slots)}, "RL-Limit: 8 | RL-Remaining: 7 | RL-Reset: 30"},
 		"a bucket shows its burst":  {all{standing("a", config.Standard, 7, bucket)}, "RL-Limit: 100 | RL-Policy: 100;w=34 | RL-Remaining: 7 | RL-Reset: 30"},
 		"the tightest":              {all{standing("a", config.Legacy, 9), standing("b", config.Standard, 2)}, usual("2")},
 		"the fewest requests left":  {all{standing("a", config.Standard, 3), standing("b", config.Standard, 60, costly)}, usual("60")},
 		"the one that refused":      {all{standing("a", config.Standard, 0), standing("b", config.Standard, 5, refused)}, usual("5")},
-		"a hidden zone never shows": {all{standing("a", config.Off, 0, refused), standing("b", config.Standard, 5)}, usual("5")},
 		"draft 10 lists each zone once": {
 			all{standing("a", config.Draft10, 9), standing(`b "c"`, config.Standard, 7, slots), standing("a", config.Draft10, 2)},
 			`RL: "a";r=2;t=30, "b%20%22c%22";r=7;t=30 | RL-Policy: "a";q=100;w=60, "b%20%22c%22";q=8;qu="concurrent-requests"`,
@@ -85,10 +82,10 @@ func TestBackendsHeadersStayOnlyIfTheyAreTighter(t *testing.T) {
 		if stays {
 			want = headerText(h)
 		}
-		if writeQuota(h, []decide.Standing{standing("a", config.Standard, 7)}); headerText(h) != want {
+		if writeQuota(h, all{standing("a", config.Standard, 7)}); headerText(h) != want {
 			t.Errorf("%s became %s", line, headerText(h))
 		}
-		if writeQuota(h, []decide.Standing{standing("a", config.Standard, 7, refused)}); headerText(h) != usual("7") {
+		if writeQuota(h, all{standing("a", config.Standard, 7, refused)}); headerText(h) != usual("7") {
 			t.Errorf("in a refusal, %s became %s", line, headerText(h))
 		}
 	}
@@ -96,11 +93,20 @@ func TestBackendsHeadersStayOnlyIfTheyAreTighter(t *testing.T) {
 
 func TestAddingToOneHeaderLeavesTheOthers(t *testing.T) {
 	h := http.Header{}
-	writeQuota(h, []decide.Standing{standing("a", config.Standard, 7)})
+	writeQuota(h, all{standing("a", config.Standard, 7)})
 	for _, name := range []string{limitHeader, remainingHeader, resetHeader} {
 		h.Add(name, "x")
 	}
 	if want := "RL-Limit: 100 & x | RL-Policy: 100;w=60 | RL-Remaining: 7 & x | RL-Reset: 30 & x"; headerText(h) != want {
 		t.Errorf("got %s", headerText(h))
 	}
+}
+
+// all is a quota of the standings as they are.
+type all []decide.Standing
+
+func (a all) Standings() []decide.Standing { return a }
+
+func (a all) Tightest() (decide.Standing, bool) {
+	return slices.MinFunc(a, func(x, y decide.Standing) int { return decide.Tighter(&x, &y) }), true
 }

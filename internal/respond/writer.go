@@ -55,7 +55,7 @@ func (w *writer) finish(err error) error {
 		status = http.StatusInternalServerError
 	}
 	w.commit(status)
-	w.outcome.Returned()
+	w.outcome.Returned(err)
 	return err
 }
 
@@ -67,6 +67,6 @@ func (w *writer) commit(status int) {
 	w.committed = true
 	w.outcome.StatusKnown(status)
 	if w.outcome.IsOutermost() {
-		writeQuota(w.Header(), w.outcome.Trail.AppendStandings(make([]decide.Standing, 0, 8)))
+		writeQuota(w.Header(), w.outcome.Trail)
 	}
 }

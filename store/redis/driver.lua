@@ -5,20 +5,29 @@
 -- MGET answers nil for a key of any other type, so a stray one counts as unused
 -- and is replaced by the first write.
 local values = redis.call('MGET', spread(KEYS))
-local accounts, limit_of, synced = {}, {}, {}
+local accounts, limit_of, synced, in_list = {}, {}, {}, {}
+
+-- At one instant, all new keys with the same limit and cost become the same. So the first
+-- is worked out and kept as its limit's mould, and this has the mould of each of the others.
+local moulded = {}
+
+local function value_of(index, algorithm)
+  if not values[index] and algorithm.may_be_list and in_list[index] == nil then
+    local last = redis.pcall('LINDEX', KEYS[index], '-1')
+    in_list[index] = type(last) == 'string'
+    values[index] = in_list[index] and last
+  end
+  return values[index]
+end
 
 -- Returns nil for a key that a full server is not to be given.
 local function open(index, limit, crowded)
-  local algorithm, value, in_list = limit.algorithm, values[index], false
-  if not value and algorithm.may_be_list then
-    value = redis.pcall('LINDEX', KEYS[index], '-1')
-    in_list = type(value) == 'string'
-    value = in_list and value
-  end
+  local value = value_of(index, limit.algorithm)
   if crowded == 1 and not value then
     return nil
   end
-  local a = decode_account(KEYS[index], algorithm, value or '', in_list)
+  local a = decode_account(KEYS[index], limit.algorithm, value or '', in_list[index])
+  a.expires = moulded[index] and moulded[index].expires or false
   local marks = a.marks
   if marks.pending_until == BOOKED then
     open_book(a, limit)
@@ -85,54 +94,82 @@ local function no_result(why)
   return pack(RESULT, why, 0, 0, 0, 0, 0, 0, 0)
 end
 
+-- Returns whether the item lets its request in.
+local function judge(op, c, a, limit, dry_run)
+  if a.book then
+    c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look_booked(a, limit, c.cost, op)
+  else
+    c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look(a, limit, now, c.cost)
+  end
+  return c.verdict == ALLOWED or dry_run == 1 and c.verdict ~= LEASED
+end
+
+local function reserve(c, a, limit)
+  local ticket, whole_at
+  if a.book then
+    ticket, whole_at = charge_booked(a, limit, c.cost)
+  else
+    ticket, whole_at = a.algorithm.charge(a, limit, now, c.cost, c.ticket)
+  end
+  if limit.reserves == PENDING then
+    c.pending = c.pending + c.cost
+    mark(a, a.marks.banned_until, c.pending, now + PENDING_TIME)
+  end
+  local result = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
+  if c.is_new and a.expires then
+    local value = encode_account(a)
+    limit.mould = {
+      cost = c.cost, result = result, value = value, expires = a.expires, expiry = expiry(a.expires),
+      snapshot = pack(SNAPSHOT, #value, 0) .. value,
+    }
+  end
+  return result
+end
+
+local function decline(c, a, limit, may_ban)
+  local whole_at = a.algorithm.whole_at(view_of(a, limit), limit)
+  if may_ban and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 and not c.spared then
+    c.ban, c.wait = limit.ban, math.max(c.wait, limit.ban)
+    ban_until(a, now + limit.ban)
+    changed(a, whole_at)
+  end
+  return pack(RESULT, c.verdict, 0, 0, c.used, c.pending, c.wait, math.max(0, whole_at - now), c.ban)
+end
+
 local function run(op, count, position, answered)
   local admitted, decides = op == RESERVE, op == RESERVE or op == JUDGE
   for i = 1, count do
     local key, limit, dry_run, kept, crowded, cost, ticket = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
     limit = limits[limit]
-    local a = accounts[key] or open(key, limit, crowded)
-    local c = scratch[i] or { account = a, limit = 0, cost = 0, ticket = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0, spared = 0 }
-    scratch[i], c.account, c.limit, c.cost, c.ticket = c, a, limit, cost, ticket
+    local c = scratch[i] or { key = 0, limit = 0, cost = 0, ticket = 0, is_new = 0, mould = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0 }
+    local is_new = admitted and not accounts[key] and crowded == 0 and not value_of(key, limit.algorithm)
+    local mould = is_new and limit.mould
+    mould = mould and mould.cost == cost and mould
+    scratch[i], c.key, c.limit, c.cost, c.ticket, c.is_new, c.mould = c, key, limit, cost, ticket, is_new, mould
+    local a = not mould and (accounts[key] or open(key, limit, crowded))
     if a then
       if not decides and op ~= PEEK and op ~= LOOK then
         update(op, a, limit, kept == 1, cost, ticket)
       end
-      if a.book then
-        c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look_booked(a, limit, cost, op)
-      else
-        c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look(a, limit, now, cost)
-      end
-      if c.verdict ~= ALLOWED and (dry_run == 0 or c.verdict == LEASED) then
-        admitted = false
-      end
+      admitted = judge(op, c, a, limit, dry_run) and admitted
     end
   end
 
   for i = 1, count do
     local c = scratch[i]
-    local a, limit = c.account, c.limit
-    if not a then
+    local key, limit, mould = c.key, c.limit, c.mould
+    if mould and not admitted then
+      judge(op, c, open(key, limit), limit)
+    end
+    local a = accounts[key]
+    if mould and admitted then
+      reply[answered + i], values[key], moulded[key] = mould.result, mould.value, mould
+    elseif not a then
       reply[answered + i] = no_result(CROWDED)
     elseif admitted and c.verdict == ALLOWED then
-      local ticket, whole_at
-      if a.book then
-        ticket, whole_at = charge_booked(a, limit, c.cost)
-      else
-        ticket, whole_at = a.algorithm.charge(a, limit, now, c.cost, c.ticket)
-      end
-      if limit.reserves == PENDING then
-        c.pending = c.pending + c.cost
-        mark(a, a.marks.banned_until, c.pending, now + PENDING_TIME)
-      end
-      reply[answered + i] = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
+      reply[answered + i] = reserve(c, a, limit)
     else
-      local whole_at = a.algorithm.whole_at(view_of(a, limit), limit)
-      if decides and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 and not c.spared then
-        c.ban, c.wait = limit.ban, math.max(c.wait, limit.ban)
-        ban_until(a, now + limit.ban)
-        changed(a, whole_at)
-      end
-      reply[answered + i] = pack(RESULT, c.verdict, 0, 0, c.used, c.pending, c.wait, math.max(0, whole_at - now), c.ban)
+      reply[answered + i] = decline(c, a, limit, decides)
     end
   end
 end
@@ -206,8 +243,11 @@ local function close(a, limit, many_pages)
 end
 
 for i = 1, #KEYS do
-  local a = accounts[i]
-  if not a or a.algorithm.writes_itself or a.damaged and not a.expires then
+  local a, mould = accounts[i], moulded[i]
+  if mould and not a then
+    redis.call('SET', KEYS[i], mould.value, 'PXAT', mould.expiry)
+    reply[#reply + 1] = mould.snapshot
+  elseif not a or a.algorithm.writes_itself or a.damaged and not a.expires then
     reply[#reply + 1] = pack(SNAPSHOT, 0, 0)
   else
     close(a, limit_of[i], synced[i])

@@ -3,8 +3,6 @@
 package refusals
 
 import (
-	"slices"
-
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/memory"
@@ -52,6 +50,7 @@ func (s *Store) decide(verb func([]store.Check) store.Results, checks []store.Ch
 		verb = s.Store.Judge
 	}
 
+	expected.Recycle()
 	results := verb(checks)
 	for i := range results {
 		if isRepeatable(&results[i]) {
@@ -65,11 +64,21 @@ func (s *Store) decide(verb func([]store.Check) store.Results, checks []store.Ch
 // refuse, the shared store still has to be asked: that zone may have the longer wait, or
 // a ban to start.
 func (s *Store) expect(checks []store.Check, now algorithms.Micros) (results store.Results, surelyRefused, mayRefuseMore bool) {
-	isKnownHere := func(check store.Check) bool { return check.Zone.PerNode || s.recent.find(&check, now) != nil }
-	if !slices.ContainsFunc(checks, isKnownHere) {
-		return nil, false, false
+	known, cached := false, 0
+	for i := range checks {
+		if s.recent.find(&checks[i], now) != nil {
+			cached++
+		}
+		known = known || cached > 0 || checks[i].Zone.PerNode
 	}
-	results = s.local.Peek(checks)
+	switch {
+	case !known:
+		return nil, false, false
+	case cached == len(checks):
+		results = store.ResultsFor(checks)
+	default:
+		results = s.local.Peek(checks)
+	}
 	for i := range results {
 		switch cached := s.recent.find(&checks[i], now); {
 		case cached != nil:

@@ -115,10 +115,10 @@ func victims(sample []candidate) []candidate {
 // in case the clock steps back.
 func (t *Table) Sweep() {
 	now := t.Now()
-	for _, z := range t.zones.Range {
+	for _, z := range *t.zones.Load() {
 		for i := range shardCount {
 			t.locks[i].Lock()
-			z.(*zone).sweep(i, now)
+			z.sweep(i, now)
 			t.locks[i].Unlock()
 		}
 	}

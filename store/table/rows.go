@@ -1,7 +1,6 @@
 package table
 
 import (
-	"hash/maphash"
 	"math"
 	"math/bits"
 	"slices"
@@ -75,7 +74,7 @@ func (t *Table) Lock(results store.Results, mayAdd bool) *Rows {
 	for i := range results {
 		r, check := &rs.rows[i], &results[i].Check
 		r.rows, r.key, r.limit, r.expired = rs, check.Key, check.Limit, false
-		r.zone, r.hash = t.zone(check.Zone.Name), maphash.Comparable(t.seed, check.Key)
+		r.zone, r.hash = t.zone(check.Zone.Name), t.seed.hash(check.Key)
 		rs.shards |= 1 << (r.hash % shardCount)
 		if mayAdd && t.full(r.zone) && !r.isPresent() {
 			t.makeRoom(r.zone)
@@ -205,7 +204,7 @@ func (r *Row) Save(used int64, atLeast algorithms.Micros) {
 	}
 }
 
-func (z *zone) add(seed maphash.Seed, key store.Key, hash uint64) *entry {
+func (z *zone) add(seed seed, key store.Key, hash uint64) *entry {
 	s := &z.shards[hash%shardCount]
 	if *s == nil {
 		*s = &shard{seed: seed}

@@ -1,12 +1,20 @@
 package table
 
 import (
-	"hash/maphash"
+	"encoding/binary"
 	"math/bits"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 )
+
+type seed [2]uint64
+
+// hash only has to mix in the seed, since a key is a hash already.
+func (s seed) hash(key store.Key) uint64 {
+	high, low := bits.Mul64(binary.LittleEndian.Uint64(key[:])^s[0], binary.LittleEndian.Uint64(key[8:])^s[1])
+	return high ^ low
+}
 
 type entry struct {
 	key     store.Key
@@ -33,7 +41,7 @@ const (
 // A shard has its entries side by side in chunks, and an index into them. A Go map would
 // take half as much again, and move the entries as it grows.
 type shard struct {
-	seed   maphash.Seed
+	seed   seed
 	chunks []*[chunkSize]entry
 	length uint32
 	index  []uint32 // open addressing; at most three quarters full
@@ -66,7 +74,7 @@ func (s *shard) find(key store.Key, hash uint64) (*entry, int) {
 	}
 }
 
-func (s *shard) hashOf(key store.Key) uint64 { return maphash.Comparable(s.seed, key) }
+func (s *shard) hashOf(key store.Key) uint64 { return s.seed.hash(key) }
 
 // add moves no other entry.
 func (s *shard) add(key store.Key, hash uint64) *entry {

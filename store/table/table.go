@@ -6,7 +6,8 @@
 package table
 
 import (
-	"hash/maphash"
+	"maps"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,9 +26,13 @@ const shardCount = 64
 type Table struct {
 	clock   store.Clock // nil for the system's
 	started time.Time
-	seed    maphash.Seed // keeps clients from aiming at one shard
+	seed    seed // keeps clients from aiming at one shard
 	maxKeys atomic.Int64
-	zones   sync.Map // name to *zone
+	// zones is replaced whole when one is added, so that it is read without a lock.
+	zones  atomic.Pointer[map[string]*zone]
+	adding sync.Mutex
+	// wallAhead is how far the wall clock was ahead of the steady time at wallReadAt.
+	wallAhead, wallReadAt atomic.Int64
 
 	// Lock i guards shard i of every zone, so that one request can hold all of its keys at once.
 	locks [shardCount]struct {
@@ -48,7 +53,8 @@ type zone struct {
 
 // New returns an empty table. Call Sweep now and then to free expired keys.
 func New(clock store.Clock) *Table {
-	t := &Table{clock: clock, started: time.Now(), seed: maphash.MakeSeed()}
+	t := &Table{clock: clock, started: time.Now(), seed: seed{rand.Uint64(), rand.Uint64()}}
+	t.zones.Store(&map[string]*zone{})
 	t.SetMaxKeys(DefaultMaxKeys)
 	return t
 }
@@ -61,13 +67,17 @@ func (t *Table) Now() algorithms.Micros {
 	return algorithms.Micros(t.started.UnixMicro() + time.Since(t.started).Microseconds())
 }
 
+// wallInterval is how soon a step of the wall clock is followed.
+const wallInterval = algorithms.Second / 10
+
 func (t *Table) read() (steady, wall algorithms.Micros) {
-	if t.clock != nil {
-		steady = t.clock()
-		return steady, steady
+	steady = t.Now()
+	if t.clock == nil && steady-algorithms.Micros(t.wallReadAt.Load()) > wallInterval {
+		now := time.Now()
+		t.wallAhead.Store((now.Round(0).Sub(t.started) - now.Sub(t.started)).Round(time.Millisecond).Microseconds())
+		t.wallReadAt.Store(int64(steady))
 	}
-	now := time.Now()
-	return algorithms.Micros(t.started.UnixMicro() + now.Sub(t.started).Microseconds()), algorithms.Micros(now.UnixMicro())
+	return steady, steady + algorithms.Micros(t.wallAhead.Load())
 }
 
 // SetMaxKeys caps the keys of each zone.
@@ -89,8 +99,8 @@ func (t *Table) Crowded(name string) bool {
 	if keys < min(crowdedFrom, t.maxKeys.Load()*9/10) {
 		return false
 	}
-	for _, other := range t.zones.Range {
-		if other.(*zone).keys.Load() > 4*keys {
+	for _, other := range *t.zones.Load() {
+		if other.keys.Load() > 4*keys {
 			return false
 		}
 	}
@@ -98,9 +108,16 @@ func (t *Table) Crowded(name string) bool {
 }
 
 func (t *Table) zone(name string) *zone {
-	z, ok := t.zones.Load(name)
-	if !ok {
-		z, _ = t.zones.LoadOrStore(name, new(zone))
+	if z := (*t.zones.Load())[name]; z != nil {
+		return z
 	}
-	return z.(*zone)
+	t.adding.Lock()
+	defer t.adding.Unlock()
+	zones := *t.zones.Load()
+	if zones[name] == nil {
+		grown := maps.Clone(zones)
+		grown[name], zones = new(zone), grown
+		t.zones.Store(&grown)
+	}
+	return zones[name]
 }
