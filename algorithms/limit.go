@@ -72,6 +72,9 @@ func (l *Limit) Quota() int64 {
 
 // Period is the time in which a whole Quota comes back.
 func (l *Limit) Period() Micros {
+	if l.Quota() == l.Events {
+		return l.Window
+	}
 	return Micros(mulDivUp(l.Quota(), int64(l.Window), l.Events))
 }
 

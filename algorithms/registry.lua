@@ -25,3 +25,7 @@ end
 local function same_grain(limit, a, b)
   return a - a % limit.grain == b - b % limit.grain and a - a % limit.window == b - b % limit.window
 end
+
+-- What the call has done so far, in about the time of one charge. Whatever goes through
+-- many entries or pages adds to it, so that the caller can stop in time.
+local work = 0

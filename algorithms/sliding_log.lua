@@ -209,6 +209,7 @@ local function extend_tail(g, p)
       tail[#tail + 1] = page
     end
     g.from, g.tail = p, tail
+    work = work + #tail
   end
 end
 
@@ -221,6 +222,7 @@ end
 local function merge_page(pages, page, spends, next, last)
   local shift, before = unpack(PAGE, page)
   local parts, added, i, entries, stored = { pack(PAGE, shift, before) }, 0, 1, length(page), before
+  work = work + entries / 2
   while true do
     local time, total = HUGE * 4, stored
     if i <= entries then
@@ -322,6 +324,7 @@ function log.refund(g, limit, _, cost, ticket)
   -- The page before comes too, in case this one empties and it becomes the newest.
   extend_tail(g, math.max(g.first, p - 1))
   local tail, place = g.tail, p - g.from + 1
+  work = work + 10 + (#tail - place) / 2
   for later = place + 1, #tail do
     tail[later] = shifted(tail[later], -units)
   end
@@ -332,6 +335,11 @@ function log.refund(g, limit, _, cost, ticket)
       g.first, g.from, g.tail = 0, 0, {}
     end
   end
+end
+
+-- What older_pages will add to the call's work.
+function log.pages_work(g)
+  return math.min(newest(g) - g.first, REACH)
 end
 
 function log.whole_at(g, limit)

@@ -197,10 +197,7 @@ func faultUseEveryCommand(t *testing.T, store string, servers ...*redistest.Serv
 		return strings.Contains(strings.ReplaceAll(output, " ", ""), `"used":71,`)
 	})
 
-	await.Until(t, faultPatience, "a lease", func() bool {
-		s.expect(get("/crowd", from("192.0.2.9")), http.StatusOK)
-		return s.metric("leases") > 0
-	})
+	s.earnLease(get("/crowd", from("192.0.2.9")))
 	faultStart(t, store, routes).expect(get("/crowd", from("192.0.2.9")), http.StatusOK)
 	await.Until(t, faultPatience, "a ping", func() bool { return servers[0].Calls("ping") > 0 })
 

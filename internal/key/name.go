@@ -92,14 +92,14 @@ func (n Name) String() string {
 	})
 }
 
-// Shortened copies at most that many characters of each value, since one may be as long
-// as a body. The copy is only good for String.
-func (n Name) Shortened(length int) *Name {
-	n.values = slices.Clone(n.values)
-	for i := range n.values {
-		n.values[i].text = fmt.Sprintf("%.*s", length, n.values[i].text)
+// ShortName is Name with at most that many characters of each value, since one may be as
+// long as a body. It is only good for String.
+func (id *Identity) ShortName(n, length int) *Name {
+	name := id.Name(n)
+	for i := range name.values {
+		name.values[i].text = fmt.Sprintf("%.*s", length, name.values[i].text)
 	}
-	return &n
+	return &name
 }
 
 // hash takes each value with its kind and length, so that no two lists collide. The

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -213,5 +214,37 @@ func TestRenewalThatOvertakesTheEndLeavesNoSlotBehind(t *testing.T) {
 		if used := s.Peek(slot)[0].Used; used != 0 {
 			t.Errorf("%d slots are taken", used)
 		}
+	})
+}
+
+// A distant store takes 20 ms for each renewal.
+type distant struct{ store.Store }
+
+func (s distant) Renew(receipts []store.Receipt) store.Results {
+	time.Sleep(20 * time.Millisecond)
+	return s.Store.Renew(receipts)
+}
+
+func TestManySlotsAreKeptInADistantStore(t *testing.T) {
+	const sockets = 40_000
+	synctest.Test(t, func(t *testing.T) {
+		table, closed := memory.New(nil), make(chan struct{})
+		w, limit := newWaiter(distant{table}, func() { close(closed) }), storetest.Limit(algorithms.Concurrency, 1, 0)
+		var checks []store.Check
+		var open []limiter.Reservation
+		for i := range sockets {
+			checks = append(checks, storetest.Check(strconv.Itoa(i), limit, 1))
+			open = append(open, w.Reserve(checks[i:]))
+		}
+		time.Sleep(algorithms.SlotTime.Duration() + time.Second)
+		lapsed := slices.DeleteFunc(table.Peek(checks), func(r store.Result) bool { return r.Used == 1 })
+		if len(lapsed) > 0 {
+			t.Errorf("%d slots have lapsed", len(lapsed))
+		}
+		for i := range open {
+			open[i].End()
+		}
+		w.Retire()
+		<-closed
 	})
 }

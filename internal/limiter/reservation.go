@@ -128,7 +128,7 @@ func (r *Reservation) isUnsettled(result *store.Result) bool {
 
 // Unsettled returns an enforced result that waits for Settle, or nil.
 func (r *Reservation) Unsettled() *store.Result {
-	for i := range r.Results {
+	for i := 0; i < len(r.Results) && !r.settled; i++ {
 		if result := &r.Results[i]; r.isUnsettled(result) && !result.Zone.DryRun {
 			return result
 		}
@@ -139,6 +139,12 @@ func (r *Reservation) Unsettled() *store.Result {
 // Settle keeps or refunds what is pending, and brings Results up to date. Only its
 // first call does anything.
 func (r *Reservation) Settle(keep func(*store.Result) bool) {
+	if !r.settled {
+		r.settle(keep)
+	}
+}
+
+func (r *Reservation) settle(keep func(*store.Result) bool) {
 	var pending []*store.Result
 	var settlements []store.Settlement
 	for i := range r.Results {
@@ -177,9 +183,11 @@ func (r *Reservation) End() {
 	if r.limiter == nil {
 		return
 	}
-	r.Settle(func(*store.Result) bool { return true })
-	r.limiter.renewer.remove(r.pending) // set if the request was turned away while it waited
-	if r.stopFreeing == nil || r.stopFreeing() {
+	if !r.settled {
+		r.settle(func(*store.Result) bool { return true })
+		r.limiter.renewer.remove(r.pending) // set if the request was turned away while it waited
+	}
+	if r.slots != nil && (r.stopFreeing == nil || r.stopFreeing()) {
 		r.limiter.renewer.remove(r.slots)
 	}
 	r.limiter.end()

@@ -38,7 +38,17 @@ func NewWaiter(l *Limiter, queue *WaitQueue) *Waiter {
 // out, for its delay, and for its gates, if it has any. It returns when the request may
 // go on, or has been turned away. The caller must End the reservation, which it has made room for.
 func (w *Waiter) Admit(ctx context.Context, client Client, checks, gates []store.Check, into *Reservation) {
+	if len(gates) == 0 && !slices.ContainsFunc(checks, mayWaitOrSettle) {
+		w.open.Add(1)
+		*into = Reservation{limiter: w.Limiter, At: w.clock.Now(), settled: true}
+		into.Results = w.store.Reserve(checks)
+		return
+	}
 	*into = w.begin(checks)
+	w.admit(ctx, client, checks, gates, into)
+}
+
+func (w *Waiter) admit(ctx context.Context, client Client, checks, gates []store.Check, into *Reservation) {
 	a := admission{Reservation: into, waiter: w, ctx: ctx, client: client, checks: checks}
 	a.setAwaitsPending(true)
 	if a.findsQueueFull() {
@@ -89,6 +99,11 @@ func (a *admission) leaveQueue() {
 		a.resume()
 		a.Waited = a.now().Sub(a.At)
 	}
+}
+
+// mayWaitOrSettle is false of most checks, which need no more than the store's answer.
+func mayWaitOrSettle(check store.Check) bool {
+	return check.Limit.Reserves != algorithms.Final || check.Limit.MayDelay()
 }
 
 func mayDelay(check store.Check) bool { return !check.Zone.DryRun && check.Limit.MayDelay() }

@@ -149,11 +149,7 @@ func (d *Demand) addChecks(c claim) {
 	}
 	identity, err := d.reader.Identify(c.zone.Keys)
 	if err != nil {
-		if cause, isInvalid := errors.AsType[*rejection.Error](err); isInvalid {
-			d.Invalid = append(d.Invalid, Invalid{c.zone, cause})
-		} else {
-			d.awaitingBody = append(d.awaitingBody, c)
-		}
+		d.setAside(c, err)
 		return
 	}
 	for n := range identity.Len() {
@@ -162,11 +158,18 @@ func (d *Demand) addChecks(c claim) {
 		if check.Cost <= 0 {
 			continue
 		}
-		origin := Origin{Zone: c.zone}
+		d.Checks, d.Origins = append(d.Checks, check), append(d.Origins, Origin{Zone: c.zone})
 		if d.Policy.Options.LogKey {
-			origin.LoggedName = identity.Name(n).Shortened(MaxLogged)
+			d.Origins[len(d.Origins)-1].LoggedName = identity.ShortName(n, MaxLogged)
 		}
-		d.Checks, d.Origins = append(d.Checks, check), append(d.Origins, origin)
+	}
+}
+
+func (d *Demand) setAside(c claim, noKey error) {
+	if cause, isInvalid := errors.AsType[*rejection.Error](noKey); isInvalid {
+		d.Invalid = append(d.Invalid, Invalid{c.zone, cause})
+	} else {
+		d.awaitingBody = append(d.awaitingBody, c)
 	}
 }
 

@@ -50,14 +50,14 @@ func TestQuotaHeaders(t *testing.T) {
 		standings all
 		want      string
 	}{
-		"standard":                  {all{standing("a", config.Standard, 7)}, usual("7")},
-		"epoch":                     {all{standing("a", config.Epoch, 7)}, "RL-Limit: 100 | RL-Policy: 100;w=60 | RL-Remaining: 7 | RL-Reset: 1030"},
-		"legacy":                    {all{standing("a", config.Legacy, 7)}, "X-RL-Limit: 100 | X-RL-Remaining: 7 | X-RL-Reset: 1030"},
-		"slots have no window":      {all{standing("a", config.Standard, 7, slots)}, "RL-Limit: 8 | RL-Remaining: 7 | RL-Reset: 30"},
-		"a bucket shows its burst":  {all{standing("a", config.Standard, 7, bucket)}, "RL-Limit: 100 | RL-Policy: 100;w=34 | RL-Remaining: 7 | RL-Reset: 30"},
-		"the tightest":              {all{standing("a", config.Legacy, 9), standing("b", config.Standard, 2)}, usual("2")},
-		"the fewest requests left":  {all{standing("a", config.Standard, 3), standing("b", config.Standard, 60, costly)}, usual("60")},
-		"the one that refused":      {all{standing("a", config.Standard, 0), standing("b", config.Standard, 5, refused)}, usual("5")},
+		"standard":                 {all{standing("a", config.Standard, 7)}, usual("7")},
+		"epoch":                    {all{standing("a", config.Epoch, 7)}, "RL-Limit: 100 | RL-Policy: 100;w=60 | RL-Remaining: 7 | RL-Reset: 1030"},
+		"legacy":                   {all{standing("a", config.Legacy, 7)}, "X-RL-Limit: 100 | X-RL-Remaining: 7 | X-RL-Reset: 1030"},
+		"slots have no window":     {all{standing("a", config.Standard, 7, slots)}, "RL-Limit: 8 | RL-Remaining: 7 | RL-Reset: 30"},
+		"a bucket shows its burst": {all{standing("a", config.Standard, 7, bucket)}, "RL-Limit: 100 | RL-Policy: 100;w=34 | RL-Remaining: 7 | RL-Reset: 30"},
+		"the tightest":             {all{standing("a", config.Legacy, 9), standing("b", config.Standard, 2)}, usual("2")},
+		"the fewest requests left": {all{standing("a", config.Standard, 3), standing("b", config.Standard, 60, costly)}, usual("60")},
+		"the one that refused":     {all{standing("a", config.Standard, 0), standing("b", config.Standard, 5, refused)}, usual("5")},
 		"draft 10 lists each zone once": {
 			all{standing("a", config.Draft10, 9), standing(`b "c"`, config.Standard, 7, slots), standing("a", config.Draft10, 2)},
 			`RL: "a";r=2;t=30, "b%20%22c%22";r=7;t=30 | RL-Policy: "a";q=100;w=60, "b%20%22c%22";q=8;qu="concurrent-requests"`,

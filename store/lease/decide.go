@@ -59,8 +59,6 @@ type decision struct {
 	verb    verb
 	checks  []store.Check
 	results store.Results
-	// leases has the record of each check that a lease covers.
-	leases []*record
 
 	// synced has the checks for whose keys it has waited for a sync.
 	synced []int
@@ -71,16 +69,14 @@ type decision struct {
 }
 
 func (s *Store) decide(v verb, checks []store.Check) store.Results {
-	var few [8]*record
 	d := decision{Store: s, verb: v, checks: checks, results: store.ResultsFor(checks)}
-	d.leases = slices.Grow(few[:0], len(checks))[:len(checks)]
 	for waited := false; ; waited = true {
 		rows := s.table.Lock(d.results, false)
-		unsynced := d.plan(rows)
+		covered, unsynced := d.plan(rows)
 		switch {
 		case len(unsynced) > 0:
 			d.sync(rows, unsynced)
-		case !slices.Contains(d.leases, nil):
+		case covered == len(checks):
 			d.spend(rows)
 			d.count(waited)
 			return d.results
@@ -91,10 +87,9 @@ func (s *Store) decide(v verb, checks []store.Check) store.Results {
 	}
 }
 
-// plan finds the checks that a lease covers, and returns those whose keys have to be synced.
-func (d *decision) plan(rows *table.Rows) (unsynced []int) {
+// plan counts the checks that a lease covers, and returns those whose keys have to be synced.
+func (d *decision) plan(rows *table.Rows) (covered int, unsynced []int) {
 	for i := range d.results {
-		d.leases[i] = nil
 		result, row := &d.results[i], rows.Open(i)
 		r := recordOf(row)
 		if r == nil || result.Err != nil || !d.takeOver(r) {
@@ -103,7 +98,7 @@ func (d *decision) plan(rows *table.Rows) (unsynced []int) {
 		if d.mayUse(r) && d.covers(r, &result.Check, rows.Now) {
 			result.Result = row.Account.Look(result.Limit, row.Now, result.Cost)
 			if result.Verdict == algorithms.Allowed {
-				d.leases[i] = r
+				covered++
 				continue
 			}
 		}
@@ -111,20 +106,20 @@ func (d *decision) plan(rows *table.Rows) (unsynced []int) {
 			unsynced = append(unsynced, i)
 		}
 	}
-	return unsynced
+	return covered, unsynced
 }
 
 func (d *decision) mayUse(r *record) bool { return d.verb < peek || d.verb == peek && !r.lease.shared }
 
 // spend decides a request that leases cover in full, and unlocks the rows.
 func (d *decision) spend(rows *table.Rows) {
-	defer rows.Unlock()
-	for i, r := range d.leases {
-		if d.verb == reserve {
-			r.lease.left -= d.results[i].Cost
-			d.commit(rows, rows.At(i), r, &d.results[i])
-		}
+	for i := 0; i < len(d.results) && d.verb == reserve; i++ {
+		row, result := rows.At(i), &d.results[i]
+		r := recordOf(row)
+		r.lease.left -= result.Cost
+		d.commit(rows, row, r, result)
 	}
+	rows.Unlock()
 }
 
 // commit spends units that have been taken off a lease.
@@ -176,17 +171,11 @@ func (d *decision) sync(rows *table.Rows, unsynced []int) {
 // ask takes the checks without a lease to the shared store, and unlocks the rows. It
 // reports false if all has to be planned again.
 func (d *decision) ask(rows *table.Rows) (decided bool) {
-	if d.verb == reserve {
-		for i, r := range d.leases {
-			if r != nil {
-				r.lease.left, r.lease.claimed = r.lease.left-d.results[i].Cost, r.lease.claimed+d.results[i].Cost
-			}
-		}
-	}
+	leases := d.claim(rows, make([]*record, 0, 8))
 	rows.Unlock()
 
 	began := time.Now()
-	store.Fill(d.results, d.sharedVerb(), d.checks, func(i int) bool { return d.leases[i] == nil && d.results[i].Err == nil })
+	store.Fill(d.results, d.sharedVerb(), d.checks, func(i int) bool { return leases[i] == nil && d.results[i].Err == nil })
 	recalling := slices.ContainsFunc(d.results, func(r store.Result) bool { return r.Verdict == algorithms.Leased })
 	if !recalling {
 		d.countFailure(d.results)
@@ -199,7 +188,7 @@ func (d *decision) ask(rows *table.Rows) (decided bool) {
 		}
 	}
 	admitted := !recalling && d.fallBack(rows)
-	d.endClaims(rows, admitted)
+	d.endClaims(rows, leases, admitted)
 	rows.Unlock()
 
 	if !admitted && d.verb == reserve {
@@ -251,9 +240,25 @@ func (s *Store) noteAnswer(rows *table.Rows, row *table.Row, result *store.Resul
 	save(rows, row, result.Used)
 }
 
+// claim appends for each check the record whose lease covers it, or nil, and sets the
+// units aside. Once nothing is left to sync, a lease of this store covers its check.
+func (d *decision) claim(rows *table.Rows, leases []*record) []*record {
+	for i := range d.results {
+		r, result := recordOf(rows.At(i)), &d.results[i]
+		switch {
+		case r == nil || r.lease.id == 0 || r.owner != d.Store || result.Err != nil:
+			r = nil
+		case d.verb == reserve:
+			r.lease.left, r.lease.claimed = r.lease.left-result.Cost, r.lease.claimed+result.Cost
+		}
+		leases = append(leases, r)
+	}
+	return leases
+}
+
 // endClaims spends what a request has set aside of its leases, or gives it back.
-func (d *decision) endClaims(rows *table.Rows, admitted bool) {
-	for i, r := range d.leases {
+func (d *decision) endClaims(rows *table.Rows, leases []*record, admitted bool) {
+	for i, r := range leases {
 		if r == nil || d.verb != reserve {
 			continue
 		}

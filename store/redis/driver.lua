@@ -198,8 +198,9 @@ do
   while position <= #requests do
     local op, count, size, deadline
     op, count, size, deadline, position = unpack(REQUEST, requests, position)
-    local answered, failure = #reply, LATE
-    if deadline == 0 or now <= deadline then
+    local answered, failure = #reply, work < MAX_WORK and LATE or DEFERRED
+    if work < MAX_WORK and (deadline == 0 or now <= deadline) then
+      work = work + 3 * count
       -- One damaged key must not fail the requests that share its batch.
       local ran, cause = pcall(op == SYNC and run_sync or run, op, count, position, answered)
       failure = not ran and (type(cause) == 'string' and string.find(cause, MOVING_ERROR, 1, true) and MOVING or FAILED)

@@ -3,6 +3,7 @@ package redis
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,8 +15,9 @@ import (
 )
 
 const (
-	// maxCallWeight bounds how long one script holds the server.
-	maxCallWeight = 80
+	// maxCallWeight bounds how long one script holds the server. Where keys turn out to
+	// have long journals or logs, the script stops at maxCallWork, and the rest is sent again.
+	maxCallWeight, maxCallWork = 80, 400
 	// maxRoundWeight bounds one round trip, in which calls are pipelined.
 	maxRoundWeight = 20 * maxCallWeight
 	queueLength    = 4096
@@ -37,6 +39,8 @@ type lane struct {
 	// noLeases is what the last probe found in the way of leases, and mayListen is set if that is nothing.
 	noLeases             atomic.Pointer[string]
 	mayListen, listening atomic.Bool
+	// cannotListen is set once several subscriptions in a row have failed.
+	cannotListen atomic.Bool
 	// probed wakes the listener, and unheard makes it subscribe again.
 	probed, unheard, listened chan struct{}
 	// sentinelLogin is the password that client was made with.
@@ -81,6 +85,8 @@ func (l *lane) health() Health {
 	}
 	if noLeases := l.noLeases.Load(); noLeases != nil {
 		health.NoLeases = *noLeases
+	} else if health.Err == nil && l.cannotListen.Load() && !l.listening.Load() {
+		health.NoLeases = "the server keeps no subscription that its scripts can reach: use one with pub/sub, or set leases off"
 	}
 	return health
 }
@@ -106,8 +112,11 @@ func (l *lane) run() {
 		case r := <-l.queue:
 			// Requests stay in the queue until there is a new connection: one that
 			// times out there is known to be unsent, and can be charged later.
-			if inDoubt := l.exchange(l.gather(r)); inDoubt && l.breaker.err() == nil {
-				l.probe()
+			for calls := l.gather(r); len(calls) > 0; {
+				var inDoubt bool
+				if calls, inDoubt = l.exchange(calls); inDoubt && l.breaker.err() == nil {
+					l.probe()
+				}
 			}
 		case <-l.breaker.probeDue.C:
 			l.probe()
@@ -170,12 +179,9 @@ type callGroup struct {
 	asking bool
 }
 
-// exchange answers the requests in calls, and reports whether any is left in
-// doubt, as when the connection breaks.
-func (l *lane) exchange(calls []*call) (inDoubt bool) {
-	if len(calls) == 0 {
-		return false
-	}
+// exchange answers the requests in calls, but for those that the script has deferred. It
+// reports whether any is left in doubt, as when the connection breaks.
+func (l *lane) exchange(calls []*call) (deferred []*call, inDoubt bool) {
 	began := time.Now()
 	failures := l.send(calls)
 	took := time.Since(began)
@@ -197,11 +203,28 @@ func (l *lane) exchange(calls []*call) (inDoubt bool) {
 		if c.unheard {
 			signal(l.unheard)
 		}
-		for _, r := range c.requests {
+		ran := slices.IndexFunc(c.requests, (*request).wasDeferred)
+		if ran < 0 || err != nil {
+			ran = len(c.requests)
+		}
+		for _, r := range c.requests[:ran] {
 			r.finish(err)
 		}
+		// The rest are likely to be as much work as these.
+		for rest := range slices.Chunk(c.requests[ran:], max(1, ran)) {
+			deferred = append(deferred, callOf(rest))
+		}
 	}
-	return inDoubt
+	return deferred, inDoubt
+}
+
+func callOf(deferred []*request) *call {
+	c := new(call)
+	for _, r := range deferred {
+		fail(r.results, nil)
+		c.add(r)
+	}
+	return c
 }
 
 // refusedWhole reports whether the server answered without running the script.

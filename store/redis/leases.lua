@@ -41,7 +41,7 @@ local function open_book(a, limit)
     local n = #journal
     journal[n + 1], journal[n + 2] = unpack(SPEND, value, position)
   end
-  a.book = { leases = leases, journal = journal, limit = limit, stored = true }
+  a.book, work = { leases = leases, journal = journal, limit = limit, stored = true }, work + 3 * count + 2 * #journal
 end
 
 local function fold_book(a, limit, instant)
@@ -233,7 +233,7 @@ local function sync(a, limit, packed, position)
   end
   local lease = book.leases[place]
   local leased, unleased, total = read_spends(packed, spends_at, count, shift, lease and lease.reported - before or in_doubt, lease)
-  book.view = nil
+  book.view, work = nil, work + 8 + 2 * count + (a.algorithm.may_be_list and a.algorithm.pages_work(a) or 0)
 
   if lease and lease.status ~= CHARGED then
     record_leased(a, limit, leased)

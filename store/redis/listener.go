@@ -12,8 +12,8 @@ import (
 
 const (
 	// pingInterval is how soon a subscription that has gone silent is noticed.
-	pingInterval = 500 * time.Millisecond
-	// maxListenPause spaces the attempts on a server that takes no subscriptions.
+	pingInterval = time.Second
+	// maxListenPause spaces the attempts on a server on which subscriptions do not work.
 	maxListenPause = 30 * time.Second
 )
 
@@ -22,15 +22,22 @@ const (
 // own server: without one, a lease's holder is not worth waiting for.
 func (l *lane) listen() {
 	defer close(l.listened)
-	for pause := probeInterval; ; {
-		if l.breaker.err() == nil && l.mayListen.Load() {
-			pause = min(2*pause, maxListenPause)
-			if l.subscribe() {
+	for pause := probeInterval; ; pause = min(2*pause, maxListenPause) {
+		for l.breaker.err() != nil || !l.mayListen.Load() {
+			select {
+			case <-l.probed:
 				pause = probeInterval
+			case <-l.closing:
+				return
 			}
 		}
+		began := time.Now()
+		l.subscribe()
+		if time.Since(began) > maxListenPause {
+			pause = probeInterval
+		}
+		l.cannotListen.Store(pause > 4*probeInterval)
 		select {
-		case <-l.probed:
 		case <-time.After(pause):
 		case <-l.closing:
 			return
@@ -38,8 +45,8 @@ func (l *lane) listen() {
 	}
 }
 
-// subscribe returns when the subscription has ended, and reports whether it had begun.
-func (l *lane) subscribe() (began bool) {
+// subscribe returns when the subscription has ended.
+func (l *lane) subscribe() {
 	client := l.client.Load()
 	subscription := client.Subscribe(context.Background())
 	ended := make(chan struct{})
@@ -56,13 +63,12 @@ func (l *lane) subscribe() (began bool) {
 	if subscription.Subscribe(context.Background(), l.target.recallChannel()) == nil {
 		l.receive(subscription)
 	}
-	if began = l.listening.Swap(false); began {
+	if l.listening.Swap(false) {
 		l.target.listening.Add(-1)
 		l.target.listener.Disconnected()
 		// Without this, a node that has no traffic would not know of an outage.
 		l.verify()
 	}
-	return began
 }
 
 func (l *lane) receive(subscription *goredis.PubSub) {

@@ -20,7 +20,8 @@ const (
 
 // These stand in a verdict's place.
 const (
-	verdictUnheard = 251 + iota // the report has arrived, but this node is not subscribed there
+	verdictUnheard = 250 + iota // the report has arrived, but this node is not subscribed there
+	verdictDeferred
 	verdictMoving
 	verdictCrowded
 	verdictLate
@@ -29,14 +30,16 @@ const (
 
 var (
 	errLate       = notApplied(errTimeout)
+	errDeferred   = notApplied(errors.New("the script has left it for the next call"))
 	errDamagedKey = errors.New("the script failed on this key")
 	errBadReply   = errors.New("the script's reply has the wrong size")
 
 	failures = map[byte]error{
-		verdictMoving:  notApplied(errors.New("the key's leases are on their way to another shard")),
-		verdictCrowded: notApplied(store.ErrCrowded),
-		verdictLate:    errLate,
-		verdictFailed:  errDamagedKey,
+		verdictDeferred: errDeferred,
+		verdictMoving:   notApplied(errors.New("the key's leases are on their way to another shard")),
+		verdictCrowded:  notApplied(store.ErrCrowded),
+		verdictLate:     errLate,
+		verdictFailed:   errDamagedKey,
 	}
 )
 

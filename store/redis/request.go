@@ -55,6 +55,8 @@ func (r *request) weight() (sum int) {
 	return sum
 }
 
+func (r *request) wasDeferred() bool { return errors.Is(r.results[0].Err, errDeferred) }
+
 func (r *request) finish(err error) {
 	if err != nil {
 		fail(r.results, err)
@@ -165,6 +167,9 @@ func (l *lane) sendAll(op op, items []item) store.Results {
 	return results
 }
 
+// maxRequestWeight is small, since the script can stop only between requests.
+const maxRequestWeight = 8
+
 func fitting(op op, items []item) int {
 	switch op {
 	case opSync:
@@ -172,8 +177,8 @@ func fitting(op op, items []item) int {
 	case opSettle, opRenew:
 		weight := 0
 		for i := range items {
-			if weight += items[i].weight(op); weight > maxCallWeight {
-				return i
+			if weight += items[i].weight(op); weight > maxRequestWeight {
+				return max(1, i)
 			}
 		}
 	}

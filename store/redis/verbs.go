@@ -38,7 +38,7 @@ func (it *item) weight(op op) int {
 		weight = 5 // it moves the totals of all later pages
 	}
 	if it.Limit.Algorithm.LogsTimes {
-		weight += weight / 2
+		weight += (weight + 1) / 2
 	}
 	return weight
 }

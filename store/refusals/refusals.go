@@ -3,6 +3,8 @@
 package refusals
 
 import (
+	"slices"
+
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/memory"
@@ -44,7 +46,9 @@ func (s *Store) decide(verb func([]store.Check) store.Results, checks []store.Ch
 	case surelyRefused && !mayRefuseMore:
 		// The per-node zones may have a ban to start.
 		store.Fill(expected, s.local.Judge, checks, func(i int) bool { return checks[i].Zone.PerNode })
-		s.sources.Repeat.Add(1)
+		if slices.ContainsFunc(checks, func(c store.Check) bool { return !c.Zone.PerNode }) {
+			s.sources.Repeat.Add(1)
+		}
 		return expected
 	case surelyRefused:
 		verb = s.Store.Judge

@@ -88,6 +88,9 @@ func (n *Node) Stop() {
 	}
 }
 
+// Signal sends the node one that does not end it, such as SIGSTOP.
+func (n *Node) Signal(sig os.Signal) { n.process.Signal(sig) }
+
 // Kill ends the node with SIGKILL and waits until it is gone.
 func (n *Node) Kill() {
 	n.ended.Store(true)
