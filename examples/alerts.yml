@@ -11,6 +11,14 @@ groups:
           summary: "{{ $labels.instance }} cannot use Redis, so its limits are not shared"
           description: "`caddy rate-limit status` on that node gives the cause."
 
+      - alert: RateLimitStoreFull
+        expr: max_over_time(caddy_rate_limit_store_full[5m]) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "Redis is at its maxmemory, so {{ $labels.instance }} may count new keys alone"
+          description: "`caddy rate-limit status` on that node names the zone that fills it."
+
       - alert: RateLimitRefusalSurge
         expr: |
           sum by (zone) (rate(caddy_rate_limit_decisions_total{outcome="refused"}[5m])) > 1

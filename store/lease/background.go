@@ -84,15 +84,15 @@ func (s *Store) sendLater(r *record) {
 }
 
 func (s *Store) answerRecalls() {
-	for batch := s.recalls.take(batchSize); len(batch) > 0; batch = s.recalls.take(batchSize) {
+	for batch := s.recalls.take(); len(batch) > 0; batch = s.recalls.take() {
 		s.visit(batch, true)
 	}
 }
 
 func (s *Store) renew() {
 	for {
-		batch := s.renewals.take(batchSize)
-		batch = append(batch, s.schedule.due(s.table.Now(), batchSize)...)
+		batch := s.renewals.take()
+		batch = append(batch, s.schedule.due(s.table.Now())...)
 		if len(batch) == 0 {
 			return
 		}
@@ -104,7 +104,7 @@ func (s *Store) renew() {
 // for a shard that is back.
 func (s *Store) sendBacklog() {
 	for {
-		batch := s.node.backlog.take(batchSize)
+		batch := s.node.backlog.take()
 		for _, r := range batch {
 			r.inBacklog.Store(false)
 		}

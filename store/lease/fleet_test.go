@@ -158,14 +158,14 @@ func (n *node) open(config redis.Config) (former *lease.Store) {
 // kill leaves no time to hand anything back.
 func (n *node) kill() {
 	n.Cut()
-	n.link.close()
+	n.close()
 	n.dead = true
 }
 
 func (n *node) take(checks ...store.Check) store.Results { return n.Store.Reserve(checks) }
 
 func (n *node) settle(s store.Settlement) store.Result {
-	return n.Store.Settle([]store.Settlement{s})[0]
+	return n.Settle([]store.Settlement{s})[0]
 }
 
 func (n *node) admits(sent, want int, checks ...store.Check) {

@@ -153,7 +153,7 @@ func TestResetBanAndLowerLimitReachALease(t *testing.T) {
 		}
 
 		reset := leased("reset")
-		other.Store.Reset([]store.Check{reset})
+		other.Reset([]store.Check{reset})
 		if used := holder.take(reset)[0].Used; used != 1 {
 			f.Errorf("%d used after the reset", used)
 		}
@@ -242,7 +242,7 @@ func TestLeaseSurvivesTheMoveOfItsSlot(t *testing.T) {
 	} {
 		if name == "" {
 			await.Until(t, patience, "a lease", func() bool {
-				n.Store.Reset([]store.Check{check})
+				n.Reset([]store.Check{check})
 				f.pass(2 * second)
 				n.admits(3, 3, check)
 				n.Flush()

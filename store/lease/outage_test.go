@@ -116,7 +116,7 @@ func TestCopyOfALongLogLapsesAsRedisWould(t *testing.T) {
 	f.pass(0)
 	n.Cut()
 	f.pass(30 * second)
-	if here, there := n.Store.Peek([]store.Check{check})[0], f.usage(check); here.Used != there.Used || here.Outage == nil {
+	if here, there := n.Peek([]store.Check{check})[0], f.usage(check); here.Used != there.Used || here.Outage == nil {
 		t.Errorf("the copy has %d used, and Redis %d", here.Used, there.Used)
 	}
 }
@@ -284,7 +284,7 @@ func TestResetInAnOutageForgivesSpendingButNotRefunds(t *testing.T) {
 	n.Cut()
 	n.admits(4, 4, spent)
 	n.settle(success.Refund())
-	if results := n.Store.Reset([]store.Check{spent, tried}); results[0].Outage == nil {
+	if results := n.Reset([]store.Check{spent, tried}); results[0].Outage == nil {
 		t.Errorf("%+v", results)
 	}
 	n.mend()
@@ -299,7 +299,7 @@ func TestRefundGoesBeforeAResetAndUndoesNoLaterCharge(t *testing.T) {
 	n.Cut()
 	n.settle(success.Refund())
 	n.Mend()
-	n.Store.Reset([]store.Check{check})
+	n.Reset([]store.Check{check})
 	f.othersSpend(check, 2)
 	n.Flush()
 	f.uses(check, 2)
@@ -342,7 +342,7 @@ func TestFailureThatOutlastsTheOutageIsChargedAtOnce(t *testing.T) {
 	n.Cut()
 	slow := n.take(check)[0].Receipt()
 	n.mend()
-	n.Store.Peek([]store.Check{check})
+	n.Peek([]store.Check{check})
 	n.settle(slow.Keep())
 	f.uses(check, 1)
 }
@@ -418,7 +418,7 @@ func TestStoreSendsForASuccessorThatHasClosed(t *testing.T) {
 	former, check := n.open(f.config), perMinute("key", 5)
 	n.Cut()
 	n.admits(3, 3, check)
-	n.link.close()
+	n.close()
 	former.Flush()
 	f.uses(check, 3)
 }
@@ -443,7 +443,7 @@ func TestSlotsInAnOutage(t *testing.T) {
 	n.admits(1, 1, slot(5))
 	n.mend()
 	f.uses(slot(6), 1)
-	n.Store.Renew([]store.Receipt{during.Receipt()})
+	n.Renew([]store.Receipt{during.Receipt()})
 	f.uses(slot(6), 2)
 	n.settle(during.Receipt().Refund())
 	f.uses(slot(6), 1)

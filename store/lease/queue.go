@@ -26,10 +26,11 @@ func (q *queue) push(records ...*record) {
 	}
 }
 
-func (q *queue) take(most int) []*record {
+// take returns a batch.
+func (q *queue) take() []*record {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	n := min(most, len(q.records))
+	n := min(batchSize, len(q.records))
 	taken := q.records[:n:n]
 	if q.records = q.records[n:]; len(q.records) == 0 {
 		q.records = nil // lets go of the array
@@ -92,10 +93,10 @@ func (s *schedule) renewAt(at algorithms.Micros, r *record) {
 	heap.Push(&s.byTime, appointment{at, r})
 }
 
-func (s *schedule) due(now algorithms.Micros, most int) (records []*record) {
+func (s *schedule) due(now algorithms.Micros) (records []*record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(records) < most && len(s.byTime) > 0 && s.byTime[0].at <= now {
+	for len(records) < batchSize && len(s.byTime) > 0 && s.byTime[0].at <= now {
 		records = append(records, heap.Pop(&s.byTime).(appointment).record)
 	}
 	return records

@@ -105,11 +105,11 @@ func TestHealthyFleetAnswersAsOneLimiter(t *testing.T) {
 			got, want, exact := n.Store.Reserve, one.Reserve, false
 			switch roll := s.IntN(500); {
 			case roll < 3:
-				got, want, exact = n.Store.Peek, one.Peek, true
+				got, want, exact = n.Peek, one.Peek, true
 			case roll < 10:
-				got, want = n.Store.Judge, one.Judge
+				got, want = n.Judge, one.Judge
 			case roll == 10:
-				got, want, exact = n.Store.Reset, one.Reset, true
+				got, want, exact = n.Reset, one.Reset, true
 			case roll == 11:
 				former := n.link
 				n.open(s.config)
@@ -198,7 +198,7 @@ func (s *storm) faultsOfNodes() []func(n *node) {
 				s.calm(each)
 			}
 			s.pass(0)
-			n.Store.Reset([]store.Check{storetest.Check("busy", s.limit, 1)})
+			n.Reset([]store.Check{storetest.Check("busy", s.limit, 1)})
 			s.checkBound()
 			s.admitted = nil
 		},
