@@ -98,6 +98,9 @@ func (l *Limit) MaxCost() int64 {
 // Fits reports whether an unused key could pay cost.
 func (l *Limit) Fits(cost int64) bool { return cost <= l.MaxCost() }
 
+// Refills reports whether usage is a debt that is paid off at a rate, as in a bucket.
+func (l *Limit) Refills() bool { return l.Burst > 0 || l.Algorithm.Queues }
+
 // MayDelay reports whether an admitted request can be made to wait.
 func (l *Limit) MayDelay() bool { return len(l.Delays) > 0 || l.Algorithm.Queues }
 

@@ -49,6 +49,7 @@ func TestFault(t *testing.T) {
 			s.admits(faultBob, 3, 3)
 
 			if fault.begin != nil {
+				await.Until(t, faultPatience, "the crowd to have leases", func() bool { return s.metric("leases") >= faultClients/2 })
 				fault.begin()
 			}
 			fault.awaitEffect(s)

@@ -80,6 +80,23 @@ func TestLeasesChangeNoAnswer(t *testing.T) {
 	}
 }
 
+func TestIdleHolderFollowsAPlannedFailover(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartSentinel(t, "", "")
+	store := faultStore(group.Sentinels[0].URL(), "sentinel "+group.Master)
+	holder := faultStart(t, store, leasedSite)
+	sent := holder.earnLease(faultAnn)
+	group.Primary.AwaitCopy(group.Replica)
+	await.Until(t, faultPatience, "Sentinel to begin", func() bool {
+		return group.Sentinels[0].Client().Do(t.Context(), "SENTINEL", "FAILOVER", group.Master).Err() == nil
+	})
+	// Sentinel demotes the old primary, and so ends the subscription, only after about 10 s.
+	await.Until(t, faultRecovery, "a subscription on the new primary", func() bool {
+		return len(group.Replica.Client().PubSubChannels(t.Context(), "rl:*").Val()) == 1
+	})
+	faultStart(t, store, leasedSite).leaves(faultAnn, 899-sent)
+}
+
 func TestReloadAndExitStrandNoLease(t *testing.T) {
 	t.Parallel()
 	url := redistest.Start(t).URL()
@@ -188,9 +205,12 @@ func TestFloodThatFillsRedisLeavesOtherZonesExact(t *testing.T) {
 	if one.metric("store_full") != 1 || one.metric(`crowded_out{zone="keys"}`) != 1 || one.metric(`crowded_out{zone="clients"}`) != 0 {
 		t.Error(one.Metrics())
 	}
-	if output, status := one.Command("rate-limit", "reset", "keys", "1"); status != 0 {
-		t.Error(output)
+	for _, reset := range []string{"1", "2049"} {
+		if output, status := one.Command("rate-limit", "reset", "keys", reset); status != 0 {
+			t.Error(output)
+		}
 	}
+	one.admits(key(2049), 3, 2)
 	faultLogsOutages(one, 0, "")
 
 	server.Do("CONFIG", "SET", "maxmemory", "0")

@@ -12,8 +12,6 @@ const (
 	LeasedPart = 8
 	// SharedFrom is the smallest limit on which several nodes may hold leases at once.
 	SharedFrom = 1000
-	// Remembered is how long after its end a lease that never came back can still be reported on.
-	Remembered = 600 * algorithms.Second
 	// MaxSpends is the most that one report has.
 	MaxSpends = 48
 )
@@ -62,6 +60,8 @@ type Report struct {
 	// InDoubt is how many of their first units may have arrived already. It only matters
 	// if the store does not know the lease, and so cannot tell.
 	InDoubt int64
+	// Debt is the least that the key is to have in use after them.
+	Debt int64
 	// BannedUntil is the end of a ban that the node has started.
 	BannedUntil algorithms.Micros
 	// Keep is what the node may yet spend or report of the lease. With 0 the lease is back.

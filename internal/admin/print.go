@@ -35,7 +35,7 @@ func printStore(w io.Writer, report storeReport) {
 		}
 	}
 	if report.Nodes > 0 {
-		fmt.Fprintf(w, "nodes: %d\n", report.Nodes)
+		fmt.Fprintf(w, "nodes: %d, which share new keys in an outage\n", report.Nodes)
 	}
 	if d := report.Decisions; d != nil {
 		spared := d["lease"] + d["repeat"]

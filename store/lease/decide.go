@@ -128,7 +128,7 @@ func (s *Store) commit(rows *table.Rows, row *table.Row, r *record, result *stor
 	result.Issue(row.Account.Reserve(result.Limit, at+row.Copy.Skew, result.Cost, 0, &result.Result))
 	result.Date(at)
 	r.journal.add(result.Limit, at, row.Copy.Skew, result.Cost)
-	l.spent, l.total, l.spentAt, row.Refused = l.spent+result.Cost, l.total+result.Cost, at, false
+	l.spent, l.spentAt, row.Refused = l.spent+result.Cost, at, false
 	observe(&row.Copy, result.Limit, rows.Now, result.Cost, 0)
 	if r.flight == nil && r.needsRenewal(rows.Now) {
 		s.want(r)

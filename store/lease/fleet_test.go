@@ -205,9 +205,11 @@ type link struct {
 	store  *lease.Store
 	node   *node
 	// delay, if set, runs before and after each reservation and sync.
-	delay     atomic.Pointer[func()]
-	answering sync.WaitGroup
-	closeOnce sync.Once
+	delay atomic.Pointer[func()]
+	// losesReports fails them as if they might have arrived.
+	losesReports atomic.Bool
+	answering    sync.WaitGroup
+	closeOnce    sync.Once
 }
 
 func (l *link) close() {
@@ -233,6 +235,13 @@ func (l *link) Reserve(checks []store.Check) store.Results {
 func (l *link) Sync(reports []store.Report) store.Results {
 	l.dawdle()
 	defer l.dawdle()
+	if l.losesReports.Load() {
+		results := store.ResultsFor(reports)
+		for i := range results {
+			results[i].Err = storetest.ErrReplyLost
+		}
+		return results
+	}
 	return storetest.Across(l.Link, l.shared.Sync, reports)
 }
 

@@ -59,10 +59,7 @@ func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) 
 	if len(j.spends) > len(report.Spends) {
 		report.Sent = j.spends[len(report.Spends)].At + skew
 	}
-	// The store may have charged so old a lease, and forgotten it.
-	if l.size > 0 && rows.Now > l.ends+store.Remembered {
-		report.InDoubt = max(report.InDoubt, l.total-l.reported)
-	}
+	report.Debt = r.drained(row)
 	if row.Copy.Sequence == 0 {
 		report.OwnTime = row.Now
 	}

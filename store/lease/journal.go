@@ -56,11 +56,10 @@ func (j *journal) remove(l *algorithms.Limit, at algorithms.Micros, units int64)
 // prune keeps the journal of a long outage short. What has lapsed goes, but a bucket may
 // still owe for any time in the past.
 func (j *journal) prune(l *algorithms.Limit, now algorithms.Micros) {
-	isBucket := l.Burst > 0 || l.Algorithm.Queues
 	for len(j.spends) > maxJournal || len(j.spends) > 1 && j.spends[1].At < now-2*l.Period() {
 		first, next := j.spends[0], &j.spends[1]
 		j.drop(1)
-		if !isBucket {
+		if !l.Refills() {
 			continue
 		}
 		if j.past == nil {

@@ -87,8 +87,10 @@ func TestDeadNodeStrandsOnlyItsLease(t *testing.T) {
 			f.Error("the stranded lease has got the key banned")
 		}
 		f.pass(40 * second)
-		if used := f.usage(check).Used; used < 399 {
-			f.Errorf("%d used, once the lease is overdue", used)
+		costly := check
+		costly.Cost = 10
+		if result := other.take(costly)[0]; result.Used < 399 || result.Reserved || result.Ban != 0 {
+			f.Errorf("once the lease is overdue: %+v", result.Result)
 		}
 		f.pass(2 * 3600 * second)
 		other.admits(404, 403, check)
@@ -108,7 +110,7 @@ func TestOverdueLeaseIsCorrectedWhenItComesBack(t *testing.T) {
 	})
 }
 
-func TestLeaseThatIsReportedTooLateIsNotChargedTwice(t *testing.T) {
+func TestLeaseThatIsReportedAfterALongOutageIsChargedOnce(t *testing.T) {
 	f, n := alone(t)
 	check := storetest.Check("key", storetest.Limit(algorithms.SlidingLog, 803, 24*time.Hour), 1)
 	n.lease(check)
@@ -117,10 +119,10 @@ func TestLeaseThatIsReportedTooLateIsNotChargedTwice(t *testing.T) {
 	f.pass(40 * second)
 	f.uses(check, 3+64)
 	n.admits(2, 2, check)
-	f.pass(store.Remembered)
+	f.pass(3600 * second)
 	f.uses(check, 3+64)
 	n.mend()
-	f.uses(check, 3+64+2)
+	f.uses(check, 3+10+2)
 }
 
 func TestReportWhoseReplyIsLostCountsOnce(t *testing.T) {
@@ -305,4 +307,120 @@ func TestDenyNeedsRedisOnlyWithoutALease(t *testing.T) {
 	n.admits(100, 64, leased)
 	n.mend()
 	f.uses(leased, 67)
+}
+
+// sharing returns two nodes that each hold a lease on a key.
+func sharing(f *fleet, check store.Check) (one, other *node) {
+	one, other = f.addNode(), f.addNode()
+	for range 4 {
+		one.admits(1, 1, check)
+		other.admits(1, 1, check)
+	}
+	if f.pass(0); one.Leases() != 1 || other.Leases() != 1 {
+		f.Fatalf("%d and %d leases", one.Leases(), other.Leases())
+	}
+	return one, other
+}
+
+func TestRequestThatOnlyLeasesKeepOutHasThemRecalled(t *testing.T) {
+	forCounters(t, 1000, time.Hour, func(f *fleet, check store.Check) {
+		one, other := sharing(f, check)
+		one.admits(40, 40, check)
+		for _, ask := range []struct {
+			cost int64
+			want int
+		}{{953, 0}, {952, 1}} {
+			check.Cost = ask.cost
+			other.admits(1, ask.want, check)
+		}
+	})
+}
+
+func TestLowerLimitEndsSharedLeases(t *testing.T) {
+	f, check := newFleet(t, redistest.Start(t)), perMinute("key", 1000)
+	one, other := sharing(f, check)
+	one.admits(20, 20, perMinute("key", 40))
+	other.admits(20, 12, perMinute("key", 40))
+}
+
+func TestBanFromAnOutageEndsOtherNodesLeases(t *testing.T) {
+	f, check := newFleet(t, redistest.Start(t)), perMinute("key", 800)
+	check.Limit.Ban = 3600 * second
+	holder, cutOff := f.addNode(), f.addNode()
+	holder.lease(check)
+	cutOff.Cut()
+	cutOff.admits(801, 800, check)
+	cutOff.mend()
+	await.Until(t, patience, "the lease to come back", func() bool { return holder.Leases() == 0 })
+	holder.admits(1, 0, check)
+}
+
+func TestLeaseIsNotSpentAfterItsEnd(t *testing.T) {
+	forCounters(t, 800, time.Minute, func(f *fleet, check store.Check) {
+		n := f.addNode()
+		f.pass(50 * second)
+		n.lease(check)
+		n.paused.Store(true)
+		if check.Limit.Algorithm.Aligned {
+			f.pass(10 * second) // to the window's edge
+		} else {
+			f.pass(30 * second)
+		}
+		if n.admits(1, 1, check); n.sources.Lease.Load() != 0 {
+			f.Error("the request did not ask")
+		}
+	})
+}
+
+func TestWhatIsSpentDuringARenewalComesOffTheRenewedLease(t *testing.T) {
+	_, n := alone(t)
+	check := perMinute("key", 8000)
+	n.lease(check)
+	n.admits(50, 50, check)
+	spend := sync.OnceFunc(func() { n.admits(10, 10, check) })
+	n.delay.Store(&spend)
+	n.Flush()
+	n.Cut()
+	n.admits(2000, 2000, check)
+	if leased := n.sources.Lease.Load(); leased != 50+(8000-53)/store.LeasedPart {
+		t.Errorf("the leases paid for %d", leased)
+	}
+}
+
+func TestReportThatNeverArrivedIsChargedWhenItIsSentAgain(t *testing.T) {
+	f, n := alone(t)
+	check := perMinute("key", 8000)
+	n.lease(check)
+	n.admits(55, 55, check)
+	n.losesReports.Store(true)
+	n.Flush()
+	n.losesReports.Store(false)
+	n.Flush()
+	f.uses(check, 58)
+}
+
+func TestNobodyWaitsForAHolderThatHasGone(t *testing.T) {
+	server := redistest.Start(t)
+	f, check := newFleet(t, server), perMinute("key", 800)
+	dead := f.addNode()
+	dead.lease(check)
+	dead.kill()
+	await.Until(t, patience, "Redis to see it go", func() bool { return len(server.Client().PubSubChannels(t.Context(), "*").Val()) == 0 })
+	if result := f.othersSpend(check, 1); !result.Reserved {
+		t.Errorf("%+v", result.Result)
+	}
+}
+
+func TestLeasedTokensThatAreReportedLateAreNotForgiven(t *testing.T) {
+	f := newFleet(t, redistest.Start(t)).impatient()
+	holder, other, check := f.addNode(), f.addNode(), storetest.Check("key", storetest.Limit(algorithms.TokenBucket, 600, time.Minute), 1)
+	holder.lease(check)
+	holder.admits(40, 40, check)
+	holder.paused.Store(true)
+	other.admits(400, 400, check)
+	f.pass(10 * second)
+	other.admits(1, 1, check)
+	holder.paused.Store(false)
+	holder.Flush()
+	f.uses(check, 3+40+400-100+1)
 }

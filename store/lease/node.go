@@ -18,6 +18,7 @@ type Node struct {
 	opened  atomic.Int64
 	missed  atomic.Int64 // settlements in all records
 	id      int64
+	alive   atomic.Int64 // nodes, as a store that splits last saw them
 }
 
 // NewNode keeps its copies in a table.
@@ -73,16 +74,21 @@ func (s *Store) countFleet() {
 		return
 	}
 	if result := s.shared.Renew([]store.Receipt{s.node.slot()})[0]; result.Err == nil {
-		s.alive.Store(result.Used)
+		s.node.alive.Store(result.Used)
 	}
 }
 
 // leaveFleet leaves the slot to a later store, if there is one.
 func (s *Store) leaveFleet() {
-	if s.alive.Load() > 0 && s.node.opened.Load() == s.number {
+	if s.Nodes() > 0 && s.node.opened.Load() == s.number {
 		s.shared.Settle([]store.Settlement{s.node.slot().Refund()})
 	}
 }
 
 // Nodes is how many were last seen alive. It is 0 unless the store splits.
-func (s *Store) Nodes() int64 { return s.alive.Load() }
+func (s *Store) Nodes() int64 {
+	if s.options.OnFailure != Split {
+		return 0
+	}
+	return s.node.alive.Load()
+}

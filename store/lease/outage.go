@@ -8,6 +8,9 @@ import (
 	"github.com/caddysluice/caddy-sluice/store/table"
 )
 
+// guessedWait caps the wait of a client that only a share may keep out, until the shared store is back.
+const guessedWait = 10 * algorithms.Second
+
 // fallBack decides in their copies the checks that the shared store has failed. It
 // reports whether the request is admitted.
 func (d *decision) fallBack(rows *table.Rows) (admitted bool) {
@@ -18,6 +21,9 @@ func (d *decision) fallBack(rows *table.Rows) (admitted bool) {
 		if result, row := &d.results[i], rows.At(i); result.Err != nil {
 			result.Outage, result.Err = result.Err, nil
 			result.Result = row.Account.Look(result.Limit, row.Now, result.Cost)
+			if r := recordOf(row); r != nil && r.guessed > 0 && result.Verdict == algorithms.Refused && result.Ban == 0 {
+				result.Wait = min(result.Wait, guessedWait)
+			}
 		}
 	}
 	admitted = !d.results.Blocked()
@@ -68,6 +74,18 @@ func (s *Store) spendInOutage(rows *table.Rows, row *table.Row, check *store.Che
 	if !errors.Is(outage, store.ErrCrowded) {
 		s.sendLater(r)
 	}
+}
+
+// drained returns the usage of a bucket that the fleet has kept empty through an outage, or
+// else 0. No one node's journal would show that, since the bucket refills faster than each spends.
+func (r *record) drained(row *table.Row) int64 {
+	if r.guessed == 0 || !r.limit.Refills() {
+		return 0
+	}
+	if used := row.Account.Used(r.limit, row.Now); used*10 >= r.limit.Capacity()*9 {
+		return used
+	}
+	return 0
 }
 
 // banInOutage bans nobody for usage that is only guessed.

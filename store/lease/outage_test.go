@@ -127,21 +127,21 @@ func TestSpreadKeyKeepsItsLimitInAnOutage(t *testing.T) {
 		for range 3 {
 			f.addNode()
 		}
-		for window := range 7 {
+		for window := range 9 {
 			passed := 0
 			for range 300 {
 				n := f.nodes[random.IntN(3)]
-				if window >= 3 {
-					f.nodes[0].Cut()
-					f.nodes[1].Cut()
-					f.nodes[2].Cut()
+				for _, each := range f.nodes {
+					if each.Mend(); window >= 3 && window < 7 {
+						each.Cut()
+					}
 				}
 				if n.take(check)[0].Reserved {
 					passed++
 				}
 				f.pass(second / 100)
 			}
-			if window >= 3 && (passed > 125 || passed < 85) {
+			if window >= 3 && (passed > 125 || window < 7 && passed < 85) {
 				f.Errorf("%d passed in window %d", passed, window)
 			}
 		}
@@ -170,9 +170,12 @@ func TestGuessedUsageBansNobody(t *testing.T) {
 		f.othersSpend(check, 4)
 	}
 	n.Cut()
-	n.admits(30, 14, check)
+	n.admits(30, 15, check) // a fifth of the 54 that it saw left, and the benefit of the doubt
+	if wait := n.take(check)[0].Wait; wait != 10*second {
+		t.Errorf("told to wait %v, for what is only guessed", wait.Duration())
+	}
 	n.mend()
-	n.admits(50, 36, check)
+	n.admits(50, 35, check)
 }
 
 func TestSplitSharesAKeyThatNoNodeHasSeen(t *testing.T) {
@@ -186,6 +189,7 @@ func TestSplitSharesAKeyThatNoNodeHasSeen(t *testing.T) {
 		f.pass(15 * second)
 		f.pass(15 * second)
 		n.admits(1, 1, perMinute("seen", 90))
+		n.open(f.config)
 		n.Cut()
 		f.pass(second)
 		n.admits(100, want, perMinute("new", 90))

@@ -43,8 +43,8 @@ type lease struct {
 	left, claimed int64
 	// size is what it had after the last sync, and spent what has gone since.
 	size, spent int64
-	// total is all that was spent of it, and reported all that the shared store has confirmed under its id.
-	total, reported int64
+	// reported is all that the shared store has confirmed under its id.
+	reported int64
 
 	syncedAt, spentAt, renewAt, ends algorithms.Micros
 	shared                           bool

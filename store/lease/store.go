@@ -58,7 +58,6 @@ type Store struct {
 	// epoch changes when recalls may have been missed, which ends all leases.
 	epoch           atomic.Int64
 	stopped, closed atomic.Bool
-	alive           atomic.Int64 // nodes, under Split
 
 	recalls, renewals queue
 	schedule          schedule

@@ -19,7 +19,7 @@ const (
 	maxGrowth                    = 16
 	soleLife                     = 30 * algorithms.Second
 	// generosity keeps an honest client from paying for the noise in a node's share.
-	generosity = 1.1
+	generosity = 1.15
 )
 
 // sharedLife is short in a short window, where other nodes' journal would grow long.
@@ -104,7 +104,7 @@ func (l *lease) nextSize(limit *algorithms.Limit, cost int64, now algorithms.Mic
 // this node admits.
 func (s *Store) weight(c *table.Copy) float64 {
 	if c.Sequence == 0 {
-		return float64(max(1, s.alive.Load()))
+		return float64(max(1, s.Nodes()))
 	}
 	// With few requests to go by, the extra one gives the client the benefit of the doubt.
 	return max(1, float64(c.Own+c.Foreign+1)/float64(c.Own+1)/generosity)

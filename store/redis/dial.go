@@ -69,6 +69,9 @@ func (t *target) primary(address string) *goredis.Client {
 }
 
 func (t *target) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if network == noNetwork {
+		return nil, primaryAt(address)
+	}
 	ctx, cancel := context.WithTimeout(ctx, t.ioTimeout())
 	defer cancel()
 	socket, err := new(net.Dialer).DialContext(ctx, network, address)

@@ -193,7 +193,7 @@ func (l *lane) exchange(calls []*call) (deferred []*call, inDoubt bool) {
 		err := failures[i]
 		// The callers of a slow call have counted it as a failure already.
 		if took <= l.target.Timeout {
-			l.breaker.record(err, len(c.requests))
+			l.breaker.record(err, c.callers())
 		}
 		if err != nil && !c.written || refusedWhole(err) {
 			err = notApplied(err)

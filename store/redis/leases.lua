@@ -8,7 +8,7 @@ local BOOKED = 1
 -- between which they may be spent; a ticket; its status; and whether it is shared.
 local LEASE, LEASE_SIZE, SPEND, SPEND_SIZE = '>dddddddBB', 58, '>dd', 16
 -- A lease is live while it is out or recalled. A silent one holds its units and no more.
--- One that is charged counts as spent, and is kept in case its holder still reports.
+-- One that is charged counts as spent, and is kept while it does: its holder may yet report.
 local OUT, RECALLED, SILENT, CHARGED = 0, 1, 2, 3
 local MAX_LEASES, RETURN_TIME = 64, 2 * SECOND
 
@@ -89,7 +89,7 @@ local function charge_overdue(a, limit)
     local lease = leases[i]
     if lease.status ~= CHARGED and now >= lease.ends + RETURN_TIME then
       charge_lease(a, limit, lease)
-    elseif lease.status == CHARGED and now >= lease.ends + REMEMBERED then
+    elseif lease.status == CHARGED and now >= lease.ends + 2 * limit.lapse then
       table.remove(leases, i)
       a.expires = now
     end
@@ -131,8 +131,17 @@ local function held_by(book, except)
   return live, silent, any, exclusive
 end
 
--- The look of an account that has a book. The last value is true if only a silent
--- lease keeps the request out, which is no reason for a ban.
+-- Returns the units of the leases that have not come back, which nobody may have spent.
+local function stranded_in(book)
+  local units = 0
+  for _, lease in ipairs(book.leases) do
+    units = units + (lease.status == CHARGED and lease.units or 0)
+  end
+  return units
+end
+
+-- The look of an account that has a book. The last value is true if only leases that
+-- have not come back keep the request out, which is no reason for a ban.
 local function look_booked(a, limit, cost, op)
   charge_overdue(a, limit)
   local view = view_of(a, limit)
@@ -150,7 +159,7 @@ local function look_booked(a, limit, cost, op)
     local _, retry_at = a.algorithm.look(view, limit, now, math.min(cost + silent, limit.capacity))
     return REFUSED, used + silent, pending, retry_at > now and retry_at - now or SECOND, 0, true
   end
-  return verdict, used + silent, pending, wait, ban
+  return verdict, used + silent, pending, wait, ban, used - stranded_in(a.book) + cost <= limit.capacity
 end
 
 local function charge_booked(a, limit, cost)
@@ -223,7 +232,7 @@ end
 
 -- Takes one report of a node, and returns its lease if it may go on spending that.
 local function sync(a, limit, packed, position)
-  local id, before, in_doubt, keep_units, want, least, sent, life, shared_life, ban, own_time, shared, count, spends_at =
+  local id, before, in_doubt, keep_units, want, least, sent, life, shared_life, ban, own_time, debt, shared, count, spends_at =
     unpack(REPORT, packed, position)
   local shift = own_time > 0 and now - own_time or 0
   a.book = a.book or { leases = {}, journal = {}, limit = limit }
@@ -252,6 +261,10 @@ local function sync(a, limit, packed, position)
   if #unleased > 0 then
     fold_book(a, limit, HUGE * 4)
     record_unleased(a, limit, now, unleased)
+  end
+  if debt > 0 then
+    fold_book(a, limit, HUGE * 4)
+    record_unleased(a, limit, now, { now, debt - a.algorithm.look(a, limit, now, 0) })
   end
   if ban > 0 and ban + shift > now then
     ban_until(a, math.max(a.marks.banned_until, ban + shift))

@@ -150,6 +150,8 @@ func TestLeasesLeaveTheAccountAsOlderReleasesReadIt(t *testing.T) {
 			t.Errorf("%s is %s", name, got)
 		}
 	}
+	// A lease that never comes back may count for two windows after the account would have gone.
+	sandbox{T: t, redis: w.server.Client()}.expiresAt(181 * second)
 	w.server.Do("DEL", pinnedName) // which is all that its reset does
 	if result := w.Peek(key)[0]; result.Verdict != algorithms.Allowed || result.Used != 0 {
 		t.Errorf("after a reset: %+v", result)
@@ -187,5 +189,21 @@ func TestAttemptsDoNotLapseInAnOutage(t *testing.T) {
 	awaitHealth(t, w.Store, "")
 	if result := w.Reserve(w.keys(1))[0]; result.Verdict != algorithms.Busy || result.Ban != 0 {
 		t.Errorf("%+v", result.Result)
+	}
+}
+
+func TestLeasesThatAreNotGranted(t *testing.T) {
+	w := newWorkbench(t)
+	granted := func(key string, events int64) bool {
+		check := storetest.Check(key, storetest.Limit(algorithms.SlidingLog, events, time.Minute), 1)
+		result := w.holder.Sync([]store.Report{{Check: check, Lease: 5, Want: 10, Least: 1, Shared: true, SharedLife: second}})[0]
+		return result.Reply.Grant.Units > 0
+	}
+	if !granted("large", store.SharedFrom) || granted("small", store.SharedFrom-1) {
+		t.Error("the smallest limit with shared leases is another")
+	}
+	w.server.Do("CONFIG", "SET", "maxmemory", "1")
+	if granted("full", store.SharedFrom) {
+		t.Error("a full server has granted one")
 	}
 }

@@ -102,6 +102,8 @@ func (r *request) startStep(patience *store.Patience) (began time.Time) {
 }
 
 func (l *lane) await(r *request, patience *store.Patience) store.Results {
+	// Of the reports that time out together, the first stands for all.
+	isFailure := r.op != opSync || patience.Step() > 0
 	for {
 		began := r.startStep(patience)
 		select {
@@ -120,7 +122,7 @@ func (l *lane) await(r *request, patience *store.Patience) store.Results {
 			select {
 			case <-r.done:
 			default:
-				return l.giveUp(r)
+				return l.giveUp(r, isFailure)
 			}
 		}
 		results := r.results
@@ -138,12 +140,14 @@ func (l *lane) await(r *request, patience *store.Patience) store.Results {
 }
 
 // giveUp leaves r to the lane, which may still write to it.
-func (l *lane) giveUp(r *request) store.Results {
+func (l *lane) giveUp(r *request, isFailure bool) store.Results {
 	err := errTimeout
 	if r.taken.CompareAndSwap(false, true) {
 		err = errUnsent
 	}
-	l.breaker.failed(errTimeout)
+	if isFailure {
+		l.breaker.failed(errTimeout)
+	}
 	return fail(store.ResultsFor(r.items), err)
 }
 

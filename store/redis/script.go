@@ -41,7 +41,7 @@ func wireConstants() string {
 	}
 	numbers := map[string]int64{
 		"ITEM_SIZE": itemSize, "UNHEARD": verdictUnheard, "MOVING": verdictMoving, "CROWDED": verdictCrowded, "LATE": verdictLate, "FAILED": verdictFailed,
-		"DEFERRED": verdictDeferred, "MAX_WORK": maxCallWork, "LEASED_PART": store.LeasedPart, "SHARED_FROM": store.SharedFrom, "REMEMBERED": int64(store.Remembered),
+		"DEFERRED": verdictDeferred, "MAX_WORK": maxCallWork, "LEASED_PART": store.LeasedPart, "SHARED_FROM": store.SharedFrom,
 	}
 	layouts := fmt.Sprintf("local CALL, LIMIT, REQUEST, ITEM, REPORT, SPENT, RESULT, SNAPSHOT = %q, %q, %q, %q, %q, %q, %q, %q\n",
 		callLayout, limitLayout, requestLayout, itemLayout, reportLayout, spendLayout, resultLayout, snapshotLayout)

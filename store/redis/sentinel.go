@@ -26,15 +26,28 @@ func (l *lane) watchSentinels() {
 	// a server that is no longer the primary.
 	dial := l.client.Load().Options().Dialer
 	go func() {
-		for {
+		for known := primaryAt(""); ; {
+			_, err := dial(context.Background(), noNetwork, "")
+			if errors.Is(err, goredis.ErrClosed) {
+				return
+			}
+			// go-redis leaves a subscription where it is, and recalls are no longer published there.
+			if primary, found := errors.AsType[primaryAt](err); found {
+				if known != "" && primary != known {
+					signal(l.unheard)
+				}
+				known = primary
+			}
 			select {
 			case <-time.After(sentinelInterval):
 			case <-l.closing:
 				return
 			}
-			if _, err := dial(context.Background(), noNetwork, ""); errors.Is(err, goredis.ErrClosed) {
-				return
-			}
 		}
 	}()
 }
+
+// primaryAt is how a dial on noNetwork fails. It is the address that was looked up.
+type primaryAt string
+
+func (address primaryAt) Error() string { return "the primary is " + string(address) }

@@ -32,7 +32,7 @@ const (
 	itemLayout, itemSize = "<HHBBBdd", 7 + 2*8
 	// reportLayout follows the item of a report. It has the numbers in appendReport's order,
 	// whether a shared lease is asked for, and the number of spends that follow.
-	reportLayout, spendLayout = "<dddddddddddBB", "<dd"
+	reportLayout, spendLayout = "<ddddddddddddBB", "<dd"
 )
 
 func (t *target) appendKeyName(name []byte, key store.Key) []byte {
@@ -62,6 +62,16 @@ type call struct {
 
 func (c *call) add(r *request) {
 	c.requests, c.items, c.weight = append(c.requests, r), c.items+len(r.items), c.weight+r.weight()
+}
+
+// callers leaves out the reports, of which one caller sends dozens.
+func (c *call) callers() (n int) {
+	for _, r := range c.requests {
+		if r.op != opSync {
+			n++
+		}
+	}
+	return max(1, n)
 }
 
 // MarshalBinary gives go-redis the last argument, at the moment it is written.
@@ -97,7 +107,7 @@ func (l *lane) command(c *call, s *script) []any {
 				limits, packedLimits = append(limits, it.Limit), appendLimit(packedLimits, it.Limit)
 				limitNumber = len(limits)
 			}
-			crowded := full && t.Crowded != nil && t.Crowded(it.Zone.Name)
+			crowded := full && r.op != opReset && t.Crowded != nil && t.Crowded(it.Zone.Name)
 			c.packed, c.keyOf = appendItem(c.packed, keyNumber, uint16(limitNumber), it, crowded), append(c.keyOf, keyNumber)
 		}
 		binary.LittleEndian.PutUint32(c.packed[sizeAt:], uint32(len(c.packed)-itemsAt))
@@ -136,7 +146,7 @@ func appendItem(packed []byte, keyNumber, limitNumber uint16, it *item, crowded 
 
 func appendReport(packed []byte, r *store.Report) []byte {
 	packed = appendNumbers(packed, r.Lease, r.Before, r.InDoubt, r.Keep, r.Want, r.Least)
-	packed = appendNumbers(packed, int64(r.Sent), int64(r.Life), int64(r.SharedLife), int64(r.BannedUntil), int64(r.OwnTime))
+	packed = appendNumbers(packed, int64(r.Sent), int64(r.Life), int64(r.SharedLife), int64(r.BannedUntil), int64(r.OwnTime), r.Debt)
 	packed = append(packed, byteOf(r.Shared), byte(len(r.Spends)))
 	for _, spend := range r.Spends {
 		packed = appendNumbers(packed, int64(spend.At), spend.Units)
