@@ -50,7 +50,7 @@ func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) 
 		l.left = 0
 	}
 	if asks {
-		report.Want, report.Least = l.nextSize(r.limit, cost, rows.Now), leastRequests*cost
+		report.Want, report.Least = l.nextSize(&row.Copy, r.limit, cost, rows.Now), leastRequests*cost
 		report.Life, report.SharedLife, report.Shared = soleLife, sharedLife(r.limit), isSpread(&row.Copy)
 	}
 

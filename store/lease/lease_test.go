@@ -52,6 +52,16 @@ func TestLeaseIsRenewedBeforeItRunsOut(t *testing.T) {
 	})
 }
 
+func TestFirstLeaseOfABusyKeyIsLarge(t *testing.T) {
+	f, n := alone(t)
+	check := perMinute("key", 1_000_000)
+	n.admits(500, 500, check)
+	n.Flush()
+	if n.admits(500, 500, check); f.leased() != 500 {
+		t.Errorf("the lease paid for %d", f.leased())
+	}
+}
+
 func TestNoLeaseWithoutNeedOrUse(t *testing.T) {
 	f, n := alone(t)
 	slot := storetest.Check("slots", storetest.Limit(algorithms.Concurrency, 1000, 0), 1)

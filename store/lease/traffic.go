@@ -92,9 +92,10 @@ func (s *Store) isWorthLeasing(c *table.Copy, check *store.Check, used int64, no
 }
 
 // nextSize is twice what the lease would spend in its life, at the rate since its last sync.
-func (l *lease) nextSize(limit *algorithms.Limit, cost int64, now algorithms.Micros) int64 {
+// The first is at least what the node has lately spent, or a crowd would use it up at once.
+func (l *lease) nextSize(c *table.Copy, limit *algorithms.Limit, cost int64, now algorithms.Micros) int64 {
 	if l.size == 0 {
-		return firstRequests * cost
+		return max(firstRequests*cost, int64(c.Own))
 	}
 	demand := float64(l.spent) * float64(l.life(limit)) / float64(max(now-l.syncedAt, 1))
 	return max(2*leastRequests*cost, int64(min(2*demand, float64(maxGrowth*l.size))))
