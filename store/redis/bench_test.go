@@ -13,12 +13,12 @@ import (
 )
 
 // benchCalls times the script by the server's own account. Each call has one
-// request for each key, and finds every log full.
+// request for each of the keys that fit, and finds every log full.
 func benchCalls(b *testing.B, limit *algorithms.Limit, keys int) {
 	server, clock := redistest.Start(b), new(storetest.Clock)
 	l := open(b, Config{URL: server.URL(), Clock: clock.Now}).servers.given
 	c := new(call)
-	for key := range keys {
+	for key := 0; key < keys && c.weight < maxCallWeight; key++ {
 		check := storetest.Check(fmt.Sprint(key), limit, 1)
 		c.add(newRequest(opReserve, []item{checkItem(check)}))
 	}
