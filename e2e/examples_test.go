@@ -94,7 +94,7 @@ func TestBillingExampleLosesRedisInMidTraffic(t *testing.T) {
 		}
 		return s.send(get("/api/invoices"))
 	})
-	// The answers that were on their way when Redis died may reach the mirror late.
+	// The answers that were on their way when Redis died may reach the copy late.
 	if statuses[200] < 100 || statuses[200] > 100+cap(turns) || statuses[200]+statuses[429] != 300 {
 		t.Errorf("statuses %v, want 100 to pass", statuses)
 	}

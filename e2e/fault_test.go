@@ -1,6 +1,8 @@
 package e2e_test
 
 import (
+	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -88,7 +90,17 @@ func (f faultCase) awaitEffect(s *site) {
 	if f.outage {
 		s.AwaitLog(faultLeftLine)
 	} else if f.blip {
-		await.Until(s.t, faultPatience, "a request to fail", func() bool { return s.metric("store_errors_total") > 0 })
+		// The fault may have met a ping or a lease's renewal, so a client without one asks too.
+		client := 0
+		await.Until(s.t, faultPatience, "a request to fail", func() bool {
+			if s.metric("store_errors_total") > 0 {
+				return true
+			}
+			client++
+			f.begin()
+			s.expect(get("/crowd", from(fmt.Sprintf("2001:db8:%x::1", client))), http.StatusOK)
+			return false
+		})
 	}
 }
 

@@ -78,7 +78,7 @@ func (t *target) dial(ctx context.Context, network, address string) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	conn := patientConn{socket}
+	conn := &patientConn{Conn: socket}
 	if t.url.TLSConfig == nil {
 		return conn, nil
 	}
@@ -99,29 +99,49 @@ func (t *target) dial(ctx context.Context, network, address string) (net.Conn, e
 // lastLook is how long a connection is given once its deadline has passed.
 const lastLook = 20 * time.Millisecond
 
-// A patientConn tries once more after a timeout. If this process was paused, the
-// deadline has passed while the reply was waiting in the socket.
-type patientConn struct{ net.Conn }
+// A patientConn tries again after a timeout. If this process was paused, the deadline
+// has passed while the reply was waiting in the socket.
+type patientConn struct {
+	net.Conn
+	// These are go-redis's, which uses a connection for one read and one write at a time.
+	readBy, writeBy time.Time
+}
 
-func (c patientConn) Read(b []byte) (int, error) {
+func (c *patientConn) SetReadDeadline(t time.Time) error {
+	c.readBy = t
+	return c.Conn.SetReadDeadline(t)
+}
+
+func (c *patientConn) SetWriteDeadline(t time.Time) error {
+	c.writeBy = t
+	return c.Conn.SetWriteDeadline(t)
+}
+
+func (c *patientConn) Read(b []byte) (int, error) {
 	n, err := c.Conn.Read(b)
-	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Now().Add(lastLook)) == nil {
+	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.Conn.SetReadDeadline(extended(c.readBy)) == nil {
 		return c.Conn.Read(b)
 	}
 	return n, err
 }
 
-func (c patientConn) Write(b []byte) (int, error) {
+func (c *patientConn) Write(b []byte) (int, error) {
 	n, err := c.Conn.Write(b)
-	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.SetWriteDeadline(time.Now().Add(lastLook)) == nil {
+	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.Conn.SetWriteDeadline(extended(c.writeBy)) == nil {
 		return c.Conn.Write(b)
 	}
 	return n, err
 }
 
+// extended gives a process that has noticed a deadline late as much again, since it may
+// still be short of CPU.
+func extended(deadline time.Time) time.Time {
+	return time.Now().Add(min(lastLook+time.Since(deadline), time.Second))
+}
+
 // SyscallConn shows go-redis the socket. Before each use it then looks whether the
 // server has closed it, and dials afresh.
-func (c patientConn) SyscallConn() (syscall.RawConn, error) {
+func (c *patientConn) SyscallConn() (syscall.RawConn, error) {
 	return c.Conn.(syscall.Conn).SyscallConn()
 }
 

@@ -36,6 +36,10 @@ func (l *lane) probe() {
 		l.onShards()
 		took, err = l.tryRequests()
 	}
+	// One slow probe is no outage: it may be this process that was held up.
+	if err == nil && took > l.target.Timeout && l.breaker.err() == nil {
+		took, err = l.tryRequests()
+	}
 	_, _, redirected := redirection(err)
 	if redirected {
 		l.onRedirection()
