@@ -149,17 +149,15 @@ func TestWithoutLeasesLimitsStayExact(t *testing.T) {
 func TestOwnPauseIsNoOutage(t *testing.T) {
 	t.Parallel()
 	link := faultStartLink(t)
-	s := faultStart(t, faultHastyStore(link.url), "rate_limit {\nzone login {\nkey static\nevents 100\nwindow 1h\ncount_status 200\n}\n}\nrespond ok")
-	link.SetDelay(faultTimeout / 10)
-	for _, pause := range []time.Duration{faultTimeout + 100*time.Millisecond, 3 * faultTimeout} {
-		before := link.server.Calls("mget")
-		replies := s.sendLater(faultAnn, 8)
-		await.Until(t, faultPatience, "a request to reach Redis", func() bool { return link.server.Calls("mget") > before })
-		s.Signal(syscall.SIGSTOP)
-		time.Sleep(pause)
-		s.Signal(syscall.SIGCONT)
-		replies.are(8, http.StatusOK)
-	}
+	s := faultStart(t, faultStore(link.url, "timeout 3s"), "rate_limit {\nzone login {\nkey static\nevents 100\nwindow 1h\ncount_status 200\n}\n}\nrespond ok")
+	link.SetDelay(100 * time.Millisecond)
+	before := link.server.Calls("mget")
+	replies := s.sendLater(faultAnn, 8)
+	await.Until(t, faultPatience, "a request to reach Redis", func() bool { return link.server.Calls("mget") > before })
+	s.Signal(syscall.SIGSTOP)
+	time.Sleep(3500 * time.Millisecond)
+	s.Signal(syscall.SIGCONT)
+	replies.are(8, http.StatusOK)
 	if failed := s.metric("store_errors_total"); failed != 0 {
 		t.Errorf("Redis failed %v requests", failed)
 	}

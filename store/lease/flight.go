@@ -12,7 +12,9 @@ import (
 // A flight is one sync of one record: its settlements, and then its report. A record has
 // one at a time, and its lease can be spent meanwhile.
 type flight struct {
-	record      *record
+	record *record
+	// via is the store that sends it.
+	via         *Store
 	settlements []store.Settlement
 	taken       int // of the record's settlements
 	report      store.Report
@@ -34,6 +36,10 @@ func (r *record) needsRenewal(now algorithms.Micros) bool {
 func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) *flight {
 	l, j, skew := &r.lease, &r.journal, row.Now-rows.Now
 	f := &flight{record: r, settlements: r.settlements, taken: len(r.settlements), wasSealed: j.sealed, landed: make(chan struct{})}
+	// A lease goes back to where it is from, if that can be reached: a later store may have another server.
+	if f.via = s; l.id != 0 && !l.hasFailed && !l.holder.closed.Load() {
+		f.via = l.holder
+	}
 	report := &f.report
 	report.Check = r.check
 	report.Limit, report.Cost = r.limit, cost
@@ -73,6 +79,24 @@ func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) 
 
 // fly sends flights that have departed, and lands them. It returns how many have arrived.
 func (s *Store) fly(flights []*flight) (arrived int) {
+	byStore := map[*Store][]*flight{}
+	for _, f := range flights {
+		byStore[f.via] = append(byStore[f.via], f)
+	}
+	for via, some := range byStore {
+		via.send(some)
+	}
+	for _, f := range flights {
+		s.node.withRow(f.record, func(rows *table.Rows, row *table.Row) { s.land(rows, row, f) })
+		if f.err == nil {
+			arrived++
+		}
+		close(f.landed)
+	}
+	return arrived
+}
+
+func (s *Store) send(flights []*flight) {
 	s.sendSettlements(flights)
 	var reports []store.Report
 	var reporting []*flight
@@ -87,14 +111,6 @@ func (s *Store) fly(flights []*flight) (arrived int) {
 			reporting[i].result, reporting[i].err = result, result.Err
 		}
 	}
-	for _, f := range flights {
-		s.node.withRow(f.record, func(rows *table.Rows, row *table.Row) { s.land(rows, row, f) })
-		if f.err == nil {
-			arrived++
-		}
-		close(f.landed)
-	}
-	return arrived
 }
 
 // sendSettlements leaves in each flight those that are still due.
@@ -134,6 +150,7 @@ func (s *Store) land(rows *table.Rows, row *table.Row, f *flight) {
 func (s *Store) landFailed(f *flight) {
 	r := f.record
 	r.lease.end()
+	r.lease.hasFailed = r.lease.id != 0
 	if errors.Is(f.err, store.ErrNotApplied) {
 		r.journal.sealed = min(r.journal.sealed, f.wasSealed)
 	} else {

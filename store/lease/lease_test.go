@@ -435,3 +435,14 @@ func TestLeasedTokensThatAreReportedLateAreNotForgiven(t *testing.T) {
 	holder.Flush()
 	f.uses(check, 3+40+400-100+1)
 }
+
+func TestLeaseGoesBackToItsOwnServerAfterAReload(t *testing.T) {
+	old, next := newFleet(t, redistest.Start(t)), newFleet(t, redistest.Start(t))
+	n, check := old.addNode(), perMinute("key", 800)
+	n.lease(check)
+	n.admits(5, 5, check)
+	n.open(next.config)
+	n.admits(1, 1, check)
+	next.uses(check, 1)
+	old.uses(check, 8)
+}

@@ -50,7 +50,9 @@ type lease struct {
 	shared                           bool
 	// ending is set once nothing more may be spent.
 	ending bool
-	holder *Store
+	// hasFailed is set once a sync has.
+	hasFailed bool
+	holder    *Store
 }
 
 func recordOf(row *table.Row) *record {
