@@ -14,6 +14,8 @@ type Snapshot struct {
 	Value []byte
 	// Pages are some of the log's other pages, each after its length, and the oldest first.
 	Pages []byte
+	// Stranded is set if the usage includes a lease that has not come back.
+	Stranded bool
 }
 
 // The header that a value may start with: its mark, the end of the ban, the pending

@@ -53,7 +53,7 @@ func adopt(rows *table.Rows, row *table.Row, result *store.Result) (grown int64,
 	}
 	before := row.Account.Used(limit, reply.At)
 	setClock(rows, row, reply)
-	whole = row.Account.Adopt(limit, reply.At, reply.Snapshot)
+	whole, row.Copy.Stranded = row.Account.Adopt(limit, reply.At, reply.Snapshot), reply.Snapshot.Stranded
 	if r := recordOf(row); r != nil {
 		r.guessed = 0
 		for _, spend := range r.journal.spends {

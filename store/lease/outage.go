@@ -88,12 +88,13 @@ func (r *record) drained(row *table.Row) int64 {
 	return 0
 }
 
-// banInOutage bans nobody for usage that is only guessed.
+// banInOutage bans nobody for usage that is only guessed, or that may be a stranded lease.
 func (s *Store) banInOutage(rows *table.Rows, row *table.Row, result *store.Result) {
-	if r := recordOf(row); r != nil && r.guessed > 0 || !row.Account.Ban(result.Limit, row.Now, &result.Result) {
+	r := recordOf(row)
+	if isUnsure := row.Copy.Stranded || r != nil && r.guessed > 0; isUnsure || !row.Account.Ban(result.Limit, row.Now, &result.Result) {
 		return
 	}
-	r := s.recordFor(row, &result.Check)
+	r = s.recordFor(row, &result.Check)
 	r.bannedUntil = rows.Now + result.Ban
 	s.sendLater(r)
 }

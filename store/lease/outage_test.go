@@ -452,3 +452,20 @@ func TestSlotsInAnOutage(t *testing.T) {
 	n.settle(during.Receipt().Refund())
 	f.uses(slot(6), 1)
 }
+
+func TestStrandedLeaseBansNobodyInAnOutage(t *testing.T) {
+	f, dead := alone(t)
+	check := storetest.Check("key", storetest.Limit(algorithms.SlidingLog, 403, time.Hour), 1)
+	check.Limit.Ban = 3600 * second
+	dead.lease(check)
+	dead.kill()
+	n := f.addNode()
+	f.pass(40 * second)
+	n.admits(1, 1, check)
+	n.Cut()
+	n.admits(360, 349, check)
+	n.mend()
+	if ban := f.uses(check, 403).Ban; ban != 0 {
+		t.Errorf("banned for %v", ban.Duration())
+	}
+}

@@ -120,7 +120,7 @@ local function reserve(c, a, limit)
     local value = encode_account(a)
     limit.mould = {
       cost = c.cost, result = result, value = value, expires = a.expires, expiry = expiry(a.expires),
-      snapshot = pack(SNAPSHOT, #value, 0) .. value,
+      snapshot = pack(SNAPSHOT, #value, 0, 0) .. value,
     }
   end
   return result
@@ -239,7 +239,7 @@ local function close(a, limit, many_pages)
       redis.call('SET', a.key, stored, 'PXAT', expiry(a.expires))
     end
   end
-  reply[#reply + 1] = pack(SNAPSHOT, #value, #pages)
+  reply[#reply + 1] = pack(SNAPSHOT, #value, #pages, a.book and stranded_in(a.book) > 0 and 1 or 0)
   reply[#reply + 1] = pages == '' and value or value .. pages
 end
 
@@ -249,7 +249,7 @@ for i = 1, #KEYS do
     redis.call('SET', KEYS[i], mould.value, 'PXAT', mould.expiry)
     reply[#reply + 1] = mould.snapshot
   elseif not a or a.algorithm.writes_itself or a.damaged and not a.expires then
-    reply[#reply + 1] = pack(SNAPSHOT, 0, 0)
+    reply[#reply + 1] = pack(SNAPSHOT, 0, 0, 0)
   else
     close(a, limit_of[i], synced[i])
   end

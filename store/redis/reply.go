@@ -14,8 +14,9 @@ const (
 	// resultLayout is the verdict and whether it reserved; ticket, used, pending, wait,
 	// reset and ban.
 	resultLayout, resultSize = "<BBdddddd", 2 + 6*8
-	// snapshotLayout is the lengths of the value and of the pages, which follow.
-	snapshotLayout, snapshotSize = "<I4I4", 8
+	// snapshotLayout is the lengths of the value and of the pages, which follow, and whether
+	// any units are stranded.
+	snapshotLayout, snapshotSize = "<I4I4B", 9
 )
 
 // These stand in a verdict's place.
@@ -90,11 +91,12 @@ func readSnapshots(rest []byte, keys int) (snapshots []algorithms.Snapshot, ok b
 			return nil, false
 		}
 		value, pages := int(binary.LittleEndian.Uint32(rest)), int(binary.LittleEndian.Uint32(rest[4:]))
+		stranded := rest[8] == 1
 		rest = rest[snapshotSize:]
 		if len(rest) < value+pages {
 			return nil, false
 		}
-		snapshots[i], rest = algorithms.Snapshot{Value: rest[:value], Pages: rest[value : value+pages]}, rest[value+pages:]
+		snapshots[i], rest = algorithms.Snapshot{Value: rest[:value], Pages: rest[value : value+pages], Stranded: stranded}, rest[value+pages:]
 	}
 	return snapshots, len(rest) == 0
 }

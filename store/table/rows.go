@@ -24,6 +24,8 @@ type Copy struct {
 	QuietUntil uint32
 	// Streak counts the requests that came close after each other.
 	Streak uint8
+	// Stranded is that of the last snapshot.
+	Stranded bool
 }
 
 // A Note is what a store keeps beside an account.
