@@ -33,6 +33,13 @@ local function mul_div(a, b, d)
   return quotient, remainder
 end
 
+-- A count below this is stored in four bytes.
+local NARROW = 2 ^ 32
+
+local function is_count(n)
+  return n >= 0 and n < 2 ^ 53 and n % 1 == 0
+end
+
 -- Tells a stored time from garbage.
 local function is_instant(at)
   return at >= 1 and at < 2 ^ 53 and at % 1 == 0

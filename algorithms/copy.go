@@ -65,15 +65,27 @@ type decoder interface {
 
 func double(b []byte) int64   { return int64(math.Float64frombits(binary.BigEndian.Uint64(b))) }
 func instant(b []byte) Micros { return Micros(double(b)) }
-func count(b []byte) int64    { return int64(binary.BigEndian.Uint32(b)) }
 
-func (w *fixedWindow) decode(_ *Limit, s Snapshot) bool {
-	*w = fixedWindow{instant(s.Value), count(s.Value[8:])}
+// count reads four bytes or a double, whichever it is given.
+func count(b []byte) int64 {
+	if len(b) == 4 {
+		return int64(binary.BigEndian.Uint32(b))
+	}
+	return double(b)
+}
+
+func (w *fixedWindow) decode(l *Limit, s Snapshot) bool {
+	start := instant(s.Value)
+	*w = fixedWindow{start: start, end: start + l.Window, count: count(s.Value[8:min(16, len(s.Value))])}
+	if len(s.Value) > 16 && l.Calendar != nil {
+		w.end = instant(s.Value[16:])
+	}
 	return true
 }
 
 func (c *slidingCounter) decode(_ *Limit, s Snapshot) bool {
-	*c = slidingCounter{instant(s.Value), count(s.Value[8:]), count(s.Value[12:])}
+	counts := s.Value[8:]
+	*c = slidingCounter{instant(s.Value), count(counts[:len(counts)/2]), count(counts[len(counts)/2:])}
 	return true
 }
 

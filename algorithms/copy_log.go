@@ -2,16 +2,20 @@ package algorithms
 
 import "encoding/binary"
 
-// The sizes in a log's encoding, which sliding_log.lua describes.
-const logHeadSize, logPageSize, logEntrySize = 12, 8, 12
+// sliding_log.lua describes a log's encoding. A wide one adds wideLog to its number of pages.
+const logHeadSize, wideLog = 12, 1 << 31
 
 // gapGrains is how many times in a window a copy keeps for the pages that it was not sent.
 const gapGrains = 64
 
 func (g *slidingLog) decode(l *Limit, s Snapshot) (whole bool) {
 	c := logCopier{limit: l, whole: true, log: slidingLog{last: instant(s.Value), entries: g.entries[:0]}}
+	c.totalSize, c.wrap = 4, 1<<32
+	if count(s.Value[8:logHeadSize]) >= wideLog {
+		c.totalSize, c.wrap = 8, huge
+	}
 	if len(s.Pages) > 0 {
-		c.known, c.log.entries = *g, make([]logEntry, 0, (len(s.Pages)+len(s.Value))/logEntrySize+min(len(g.entries), gapGrains))
+		c.known, c.log.entries = *g, make([]logEntry, 0, (len(s.Pages)+len(s.Value))/(8+c.totalSize)+min(len(g.entries), gapGrains))
 	}
 	for pages := s.Pages; len(pages) > 0; {
 		size := binary.BigEndian.Uint32(pages)
@@ -28,25 +32,31 @@ func (g *slidingLog) decode(l *Limit, s Snapshot) (whole bool) {
 type logCopier struct {
 	limit      *Limit
 	log, known slidingLog
-	total      uint32 // Redis's running total so far
+	totalSize  int
+	wrap       int64
+	total      int64 // Redis's running total so far
 	started    bool
 	whole      bool
 }
 
 func (c *logCopier) addPage(page []byte) {
-	if len(page) < logPageSize+logEntrySize {
+	size := c.totalSize
+	if len(page) < 3*size+8 {
 		return
 	}
-	shift := binary.BigEndian.Uint32(page)
-	before, entries := shift+binary.BigEndian.Uint32(page[4:]), page[logPageSize:]
-	if c.started && before != c.total {
-		c.fillGap(int64(before-c.total), instant(entries))
+	shift, entries := count(page[:size]), page[2*size:]
+	// advance moves the running total to a stored one, and returns the difference.
+	advance := func(stored []byte) int64 {
+		before := c.total
+		c.total = shift + count(stored[:size])
+		return (c.total - before) & (c.wrap - 1)
 	}
-	c.total, c.started = before, true
-	for ; len(entries) >= logEntrySize; entries = entries[logEntrySize:] {
-		total := shift + binary.BigEndian.Uint32(entries[8:])
-		c.add(instant(entries), int64(total-c.total), false)
-		c.total = total
+	if gap := advance(page[size:]); c.started && gap != 0 {
+		c.fillGap(gap, instant(entries))
+	}
+	c.started = true
+	for ; len(entries) >= 8+size; entries = entries[8+size:] {
+		c.add(instant(entries), advance(entries[8:]), false)
 	}
 }
 
@@ -55,7 +65,7 @@ func (c *logCopier) fillGap(units int64, end Micros) {
 	grain, all := max(1, c.limit.Window/gapGrains), units
 	for i := c.known.firstAfter(c.log.newest()); i < len(c.known.entries) && c.known.entries[i].at < end && units > 0; i++ {
 		entry := c.known.entries[i]
-		some := min(units, int64(entry.total-c.known.totalBefore(i)))
+		some := min(units, entry.total-c.known.totalBefore(i))
 		c.add(entry.at, some, units < all && entry.at/grain == c.log.newest()/grain)
 		units -= some
 	}
@@ -68,7 +78,7 @@ func (c *logCopier) fillGap(units int64, end Micros) {
 func (c *logCopier) add(at Micros, units int64, merge bool) {
 	g := &c.log
 	total := g.totalBefore(len(g.entries))
-	units = min(units, 4*MaxEvents-int64(total))
+	units = min(units, 4*MaxEvents-total)
 	if units <= 0 {
 		return
 	}
@@ -76,5 +86,5 @@ func (c *logCopier) add(at Micros, units int64, merge bool) {
 	if len(g.entries) > 0 && (merge || at <= newest) {
 		g.entries = g.entries[:len(g.entries)-1]
 	}
-	g.entries = append(g.entries, logEntry{at: max(at, newest, 1), total: total + uint32(units)})
+	g.entries = append(g.entries, logEntry{at: max(at, newest, 1), total: total + units})
 }

@@ -1,30 +1,32 @@
 package algorithms
 
-// fixedWindow admits Events in each window of the Unix epoch. Two windows meet
-// at a boundary, so twice the limit can pass in a moment.
+// fixedWindow admits Events in each window of the Unix epoch, or of a calendar. Two
+// windows meet at a boundary, so twice the limit can pass in a moment.
+//
+// A window that has begun keeps its end, so a change of calendar gives no fresh quota.
 type fixedWindow struct {
-	start Micros
-	count int64
+	start, end Micros
+	count      int64
 }
 
-func (w *fixedWindow) at(l *Limit, now Micros) fixedWindow {
-	if now < w.start+l.Window {
-		return *w
+func (w *fixedWindow) look(l *Limit, now Micros, cost int64) (v view) {
+	if now >= w.end {
+		return v
 	}
-	return fixedWindow{start: l.windowStart(now)}
-}
-
-func (w *fixedWindow) look(l *Limit, now Micros, cost int64) view {
-	current := w.at(l, now)
-	v := view{used: current.count}
-	if v.used+cost > l.Capacity() {
-		v.retryAt = current.start + l.Window
+	if v.used = w.count; v.used+cost > l.Capacity() {
+		v.retryAt = w.end
 	}
 	return v
 }
 
 func (w *fixedWindow) charge(l *Limit, now Micros, cost int64, _ Ticket) Ticket {
-	*w = w.at(l, now)
+	if now >= w.end {
+		start, end := l.WindowAt(now)
+		if l.Calendar != nil {
+			start = max(start, w.end) // the last window's calendar may have been another
+		}
+		*w = fixedWindow{start: start, end: end}
+	}
 	w.count += cost
 	return Ticket(w.start)
 }
@@ -37,9 +39,9 @@ func (w *fixedWindow) refund(l *Limit, now Micros, cost int64, ticket Ticket) {
 
 func (w *fixedWindow) shed(_ *Limit, _ Micros, units int64) { w.count = max(0, w.count-units) }
 
-func (w *fixedWindow) wholeAt(l *Limit) Micros {
+func (w *fixedWindow) wholeAt(*Limit) Micros {
 	if w.count == 0 {
 		return 0
 	}
-	return w.start + l.Window
+	return w.end
 }

@@ -1,22 +1,43 @@
 local LAYOUT, SIZE = '>dI4', 12 -- start, count
+local WIDE, WIDE_SIZE = '>ddd', 24 -- start, count, and the end of a calendar's window or 0
 local window = {}
 
 function window.decode(w, value)
   w.start, w.count = 0, 0
-  if #value == SIZE then
-    local start, count = unpack(LAYOUT, value)
-    if is_instant(start) then
-      w.start, w.count = start, count
+  if #value == SIZE or #value == WIDE_SIZE then
+    local start, count, finish = unpack(#value == SIZE and LAYOUT or WIDE, value)
+    finish = #value == SIZE and 0 or finish
+    if is_instant(start) and is_count(count) and is_count(finish) then
+      w.start, w.count, w.finish = start, count, finish > start and finish or nil
     end
   end
 end
 
 function window.encode(w)
+  if w.finish or w.count >= NARROW then
+    return pack(WIDE, w.start, w.count, w.finish or 0)
+  end
   return pack(LAYOUT, w.start, w.count)
 end
 
+local function finish_of(w, limit)
+  return w.finish or w.start + limit.window
+end
+
+-- A calendar comes as four edges around now. Beyond those, the usual length has to do.
+local function calendar_window(limit, at)
+  local edges = limit.edges
+  for i = 1, 3 do
+    if edges[i] <= at and at < edges[i + 1] then
+      return edges[i], edges[i + 1]
+    end
+  end
+  local start = at - (at - edges[at < edges[1] and 1 or 4]) % limit.window
+  return start, start + limit.window
+end
+
 function window.look(w, limit, now, cost)
-  local finish = w.start + limit.window
+  local finish = finish_of(w, limit)
   if now >= finish then
     return 0, 0, 0
   end
@@ -24,11 +45,16 @@ function window.look(w, limit, now, cost)
 end
 
 function window.charge(w, limit, now, cost)
-  if now >= w.start + limit.window then
-    w.start, w.count = now - now % limit.window, 0
+  local finish = finish_of(w, limit)
+  if now < finish then
+    w.count = w.count + cost
+  elseif limit.edges then
+    local start, next_finish = calendar_window(limit, now)
+    w.start, w.finish, w.count = math.max(start, w.finish or 0), next_finish, cost
+  else
+    w.start, w.count = now - now % limit.window, cost
   end
-  w.count = w.count + cost
-  return w.start, w.start + limit.window
+  return w.start, finish_of(w, limit)
 end
 
 function window.backdate()
@@ -42,7 +68,7 @@ function window.refund(w, _, _, cost, ticket)
 end
 
 function window.whole_at(w, limit)
-  return w.count > 0 and w.start + limit.window or 0
+  return w.count > 0 and finish_of(w, limit) or 0
 end
 
 return window

@@ -1,10 +1,13 @@
 package algorithms
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // The range in which Go and Lua, whose numbers are doubles, are both exact.
 const (
-	MaxEvents = 1_000_000_000
+	MaxEvents = 10_000_000_000_000
 	MinWindow = time.Millisecond
 	MaxWindow = 366 * 24 * time.Hour
 	// MaxRefill bounds the time that an empty token bucket takes to fill.
@@ -35,9 +38,11 @@ type Limit struct {
 	Algorithm *Algorithm
 	Events    int64
 	Window    Micros
+	// Calendar, if set, has the edges of a fixed window. Window is then its usual length.
+	Calendar *Calendar
 	// Burst is the size of a token bucket, and 0 otherwise.
 	Burst int64
-	// MaxWait is the longest that a leaky bucket holds a request.
+	// MaxWait is the longest that a request waits in a leaky bucket, or for a slot.
 	MaxWait Micros
 	// Delays each admit one more unit beyond Events, after that wait.
 	Delays []Micros
@@ -61,6 +66,27 @@ const (
 	// Slot costs 1, and is refunded when the request ends.
 	Slot
 )
+
+// Equal is for limits that are made for each request, or again by a reload.
+func (l *Limit) Equal(other *Limit) bool {
+	return l == other || l.Events == other.Events && l.Burst == other.Burst && l.Algorithm == other.Algorithm &&
+		l.Window == other.Window && l.MaxWait == other.MaxWait && l.Ban == other.Ban && l.Reserves == other.Reserves &&
+		l.AwaitsPending == other.AwaitsPending && slices.Equal(l.Delays, other.Delays) && l.Calendar.equal(other.Calendar)
+}
+
+// WithEvents returns a limit that differs in its events, and in a burst that is scaled like them.
+func (l *Limit) WithEvents(events int64) *Limit {
+	if events == l.Events {
+		return l
+	}
+	scaled := *l
+	scaled.Events = events
+	if l.Burst > 0 {
+		burst, _ := mulDiv(l.Burst, events, l.Events)
+		scaled.Burst = min(max(1, burst), MaxEvents)
+	}
+	return &scaled
+}
 
 // Quota is the limit that clients are told.
 func (l *Limit) Quota() int64 {
@@ -104,6 +130,9 @@ func (l *Limit) Refills() bool { return l.Burst > 0 || l.Algorithm.Queues }
 // MayDelay reports whether an admitted request can be made to wait.
 func (l *Limit) MayDelay() bool { return len(l.Delays) > 0 || l.Algorithm.Queues }
 
+// QueuesForSlots reports whether a request that finds no slot waits for one.
+func (l *Limit) QueuesForSlots() bool { return l.Reserves == Slot && l.MaxWait > 0 }
+
 // Remaining is what clients are told is left once used units are spent.
 func (l *Limit) Remaining(used int64) int64 { return max(0, min(l.Quota(), l.Capacity())-used) }
 
@@ -125,7 +154,32 @@ func (l *Limit) Span() Micros {
 }
 
 // Grain is how late spending may be dated, so that it can share an entry with what follows.
-func (l *Limit) Grain() Micros { return max(1, l.Span()/grains) }
+func (l *Limit) Grain() Micros {
+	if l.Calendar != nil {
+		return calendarStep
+	}
+	return max(1, l.Span()/grains)
+}
+
+// Alignment divides every instant at which a window may end. It is 0 if windows have no edges.
+func (l *Limit) Alignment() Micros {
+	switch {
+	case l.Calendar != nil:
+		return calendarStep
+	case l.Algorithm.Aligned:
+		return l.Window
+	}
+	return 0
+}
+
+// WindowAt returns the edges of the fixed window that an instant is in.
+func (l *Limit) WindowAt(at Micros) (start, end Micros) {
+	if l.Calendar != nil {
+		return l.Calendar.WindowAt(at)
+	}
+	start = l.windowStart(at)
+	return start, start + l.Window
+}
 
 // SameGrain reports whether two instants can share an entry. Those of two windows never do.
 func (l *Limit) SameGrain(a, b Micros) bool {

@@ -1,5 +1,7 @@
 package algorithms
 
+import "math"
+
 // Packed is an account without pointers, which is how a table keeps most of them. The
 // zero value is an unused key.
 type Packed [4]int64
@@ -23,8 +25,10 @@ func (a *Account) Unpack(l *Limit, p Packed) {
 	a.state.unpack(p)
 }
 
-func (w *fixedWindow) pack() (Packed, bool) { return Packed{int64(w.start), w.count}, true }
-func (w *fixedWindow) unpack(p Packed)      { *w = fixedWindow{Micros(p[0]), p[1]} }
+func (w *fixedWindow) pack() (Packed, bool) {
+	return Packed{int64(w.start), int64(w.end), w.count}, true
+}
+func (w *fixedWindow) unpack(p Packed) { *w = fixedWindow{Micros(p[0]), Micros(p[1]), p[2]} }
 
 func (c *slidingCounter) pack() (Packed, bool) {
 	return Packed{int64(c.last), c.current, c.previous}, true
@@ -46,13 +50,13 @@ func (c *concurrency) unpack(Packed) {
 const packedEntries = 2
 
 func (g *slidingLog) pack() (p Packed, fits bool) {
-	if len(g.entries) > packedEntries {
+	if len(g.entries) > packedEntries || g.totalBefore(len(g.entries))-g.before > math.MaxUint32 {
 		return p, false
 	}
 	p[0] = int64(g.last)
 	for i, entry := range g.entries {
 		p[1+i] = int64(entry.at)
-		p[3] |= int64(entry.total-g.before) << (32 * i)
+		p[3] |= (entry.total - g.before) << (32 * i)
 	}
 	return p, true
 }
@@ -60,6 +64,6 @@ func (g *slidingLog) pack() (p Packed, fits bool) {
 func (g *slidingLog) unpack(p Packed) {
 	*g = slidingLog{last: Micros(p[0]), entries: g.entries[:0]}
 	for i := 0; i < packedEntries && p[1+i] != 0; i++ {
-		g.entries = append(g.entries, logEntry{at: Micros(p[1+i]), total: uint32(p[3] >> (32 * i))})
+		g.entries = append(g.entries, logEntry{at: Micros(p[1+i]), total: p[3] >> (32 * i) & math.MaxUint32})
 	}
 }

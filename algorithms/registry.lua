@@ -7,6 +7,12 @@ local function algorithm_named(name)
   return loaded[name]
 end
 
+-- The same algorithm with room for larger numbers, for one that cannot tell by itself.
+local function wide_algorithm_named(name)
+  loaded[sources[name]] = loaded[sources[name]] or sources[name](true)
+  return loaded[sources[name]]
+end
+
 -- Redis would round a number, or write it with an exponent.
 local function digits(number)
   return format('%d', number)

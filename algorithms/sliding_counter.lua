@@ -1,18 +1,19 @@
 local LAYOUT, SIZE = '>dI4I4', 16 -- last, current, previous
+local WIDE, WIDE_SIZE = '>ddd', 24
 local counter = {}
 
 function counter.decode(c, value)
   c.last, c.current, c.previous = 0, 0, 0
-  if #value == SIZE then
-    local last, current, previous = unpack(LAYOUT, value)
-    if is_instant(last) then
+  if #value == SIZE or #value == WIDE_SIZE then
+    local last, current, previous = unpack(#value == SIZE and LAYOUT or WIDE, value)
+    if is_instant(last) and (#value == SIZE or is_count(current) and is_count(previous)) then
       c.last, c.current, c.previous = last, current, previous
     end
   end
 end
 
 function counter.encode(c)
-  return pack(LAYOUT, c.last, c.current, c.previous)
+  return pack((c.current >= NARROW or c.previous >= NARROW) and WIDE or LAYOUT, c.last, c.current, c.previous)
 end
 
 local function start_of(instant, limit)

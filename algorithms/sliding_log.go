@@ -10,17 +10,16 @@ import (
 type slidingLog struct {
 	last    Micros
 	entries []logEntry // oldest first
-	before  uint32     // the running total before entries[0]
+	before  int64      // the running total before entries[0]
 }
 
-// Totals wrap around. Their differences are right, since a window holds less
-// than 2^32 units.
+// Totals wrap around. Their differences are right all the same.
 type logEntry struct {
 	at    Micros
-	total uint32
+	total int64
 }
 
-func (g *slidingLog) totalBefore(i int) uint32 {
+func (g *slidingLog) totalBefore(i int) int64 {
 	if i == 0 {
 		return g.before
 	}
@@ -37,12 +36,12 @@ func (g *slidingLog) firstAfter(instant Micros) int {
 // reaching finds the entry at which those from first on add up to units.
 func (g *slidingLog) reaching(first int, units int64) int {
 	base, rest := g.totalBefore(first), g.entries[first:]
-	return first + sort.Search(len(rest), func(i int) bool { return int64(rest[i].total-base) >= units })
+	return first + sort.Search(len(rest), func(i int) bool { return rest[i].total-base >= units })
 }
 
 func (g *slidingLog) look(l *Limit, now Micros, cost int64) view {
 	first := g.firstAfter(max(now, g.last) - l.Window)
-	v := view{used: int64(g.totalBefore(len(g.entries)) - g.totalBefore(first))}
+	v := view{used: g.totalBefore(len(g.entries)) - g.totalBefore(first)}
 	if excess := v.used + cost - l.Capacity(); excess > 0 {
 		v.retryAt = g.entries[g.reaching(first, excess)].at + l.Window
 	}
@@ -56,7 +55,7 @@ func (g *slidingLog) charge(l *Limit, now Micros, cost int64, _ Ticket) Ticket {
 		g.entries = append(g.entries, logEntry{total: g.totalBefore(n)})
 	}
 	entry := &g.entries[len(g.entries)-1]
-	entry.at, entry.total = g.last, entry.total+uint32(cost)
+	entry.at, entry.total = g.last, entry.total+cost
 	return Ticket(g.last)
 }
 
@@ -91,7 +90,7 @@ func (g *slidingLog) refund(l *Limit, _ Micros, cost int64, ticket Ticket) {
 	if at <= g.last-l.Window || i == len(g.entries) || !l.SameGrain(g.entries[i].at, at) {
 		return
 	}
-	units := min(uint32(cost), g.entries[i].total-g.totalBefore(i))
+	units := min(cost, g.entries[i].total-g.totalBefore(i))
 	for later := i; later < len(g.entries); later++ {
 		g.entries[later].total -= units
 	}
@@ -103,14 +102,14 @@ func (g *slidingLog) refund(l *Limit, _ Micros, cost int64, ticket Ticket) {
 // The newest units go, since a refund is the likely cause.
 func (g *slidingLog) shed(l *Limit, now Micros, units int64) {
 	first := g.firstAfter(max(now, g.last) - l.Window)
-	keep := int64(g.totalBefore(len(g.entries))-g.totalBefore(first)) - units
+	keep := g.totalBefore(len(g.entries)) - g.totalBefore(first) - units
 	if keep <= 0 {
 		g.entries = nil
 		return
 	}
 	end := g.reaching(first, keep)
 	g.entries = g.entries[:end+1]
-	g.entries[end].total = g.totalBefore(first) + uint32(keep)
+	g.entries[end].total = g.totalBefore(first) + keep
 }
 
 func (g *slidingLog) wholeAt(l *Limit) Micros {

@@ -7,20 +7,36 @@
 -- totals by changing one number a page. A log of one page is a string that
 -- holds the head. A longer one is a list: the older pages, then the head.
 --
+-- Once a log has met a limit that is too large for that, it is wide: its totals are doubles,
+-- modulo HUGE, and WIDE_LOG is added to its number of pages.
+--
 -- Pages first..from-1 stay in Redis as they are. Those from `from` on are in
 -- `tail`, and are written again.
 
-local HEAD, HEAD_SIZE, PAGE, PAGE_SIZE, ENTRY, ENTRY_SIZE = '>dI4', 12, '>I4I4', 8, '>dI4', 12
-local PAGE_START, EMPTY_PAGE, FULL_PAGE, WRAP = '>I4I4d', pack(PAGE, 0, 0), PAGE_SIZE + 32 * ENTRY_SIZE, 2 ^ 32
+local HEAD, HEAD_SIZE = '>dI4', 12
+local TOTAL, PAGE, PAGE_START, ENTRY, TOTAL_SIZE, WRAP = '>I4', '>I4I4', '>I4I4d', '>dI4', 4, NARROW
+if wide then
+  TOTAL, PAGE, PAGE_START, ENTRY, TOTAL_SIZE, WRAP = '>d', '>dd', '>ddd', '>dd', 8, HUGE
+end
+local PAGE_SIZE, ENTRY_SIZE = 2 * TOTAL_SIZE, 8 + TOTAL_SIZE
+-- Entry i has its time and its total this far from i * ENTRY_SIZE.
+local TIME_AT, TOTAL_AT = PAGE_SIZE - ENTRY_SIZE + 1, TOTAL_SIZE + 1
+local EMPTY_PAGE, FULL_PAGE, MARK = pack(PAGE, 0, 0), PAGE_SIZE + 32 * ENTRY_SIZE, wide and WIDE_LOG or 0
 -- The most pages that one step reads or writes, so that it stays short.
 local REACH = 64
 local log = { may_be_list = true }
 
 function log.decode(g, value, in_list)
   local size = #value - HEAD_SIZE - PAGE_SIZE
-  if #value == HEAD_SIZE or size > 0 and size % ENTRY_SIZE == 0 then
+  if #value >= HEAD_SIZE then
     local last, older = unpack(HEAD, value)
-    if is_instant(last) and older == (in_list and redis.call('LLEN', g.key) - 1 or 0) then
+    if older >= WIDE_LOG and not wide then
+      g.algorithm = wide_algorithm_named('sliding_log')
+      return g.algorithm.decode(g, value, in_list)
+    end
+    older = older - MARK
+    local is_whole = #value == HEAD_SIZE or size > 0 and size % ENTRY_SIZE == 0
+    if is_whole and is_instant(last) and older == (in_list and redis.call('LLEN', g.key) - 1 or 0) then
       g.last, g.first, g.from, g.tail = last, 0, older, { size > 0 and sub(value, HEAD_SIZE + 1) or nil }
       return
     end
@@ -33,7 +49,7 @@ local function newest(g)
 end
 
 function log.encode(g)
-  return pack(HEAD, g.last, #g.tail > 0 and newest(g) - g.first or 0) .. (g.tail[#g.tail] or '')
+  return pack(HEAD, g.last, MARK + (#g.tail > 0 and newest(g) - g.first or 0)) .. (g.tail[#g.tail] or '')
 end
 
 -- Writes a log of several pages, and reports whether it was one.
@@ -68,12 +84,12 @@ local function length(page)
 end
 
 local function time_of(page, i)
-  return (unpack('>d', page, i * ENTRY_SIZE - 3))
+  return (unpack('>d', page, i * ENTRY_SIZE + TIME_AT))
 end
 
 -- Entry 0 stands for all that came before the page.
 local function total_of(page, i)
-  return unpack('>I4', page) + unpack('>I4', page, i * ENTRY_SIZE + 5)
+  return unpack(TOTAL, page) + unpack(TOTAL, page, i * ENTRY_SIZE + TOTAL_AT)
 end
 
 -- Writing all pages again starts with a DEL, after which a Cluster that is moving
@@ -153,7 +169,7 @@ local function since(g, instant)
     p, i, oldest = find(g, p, i, is_after, instant)
     base = total_of(oldest, i - 1)
   end
-  return (unpack('>I4', page) + total - base) % WRAP, base, p, i
+  return (unpack(TOTAL, page) + total - base) % WRAP, base, p, i
 end
 
 function log.look(g, limit, now, cost)
@@ -176,7 +192,7 @@ local function drop_lapsed(g, limit)
   g.first = p
   if i > 1 and p == newest(g) then
     local page = g.tail[#g.tail]
-    g.tail[#g.tail] = sub(page, 1, 4) .. sub(page, (i - 1) * ENTRY_SIZE + 5)
+    g.tail[#g.tail] = sub(page, 1, TOTAL_SIZE) .. sub(page, (i - 1) * ENTRY_SIZE + TOTAL_AT)
   end
   return used
 end
@@ -189,7 +205,7 @@ function log.charge(g, limit, now, cost)
   local may_share = drop_lapsed(g, limit) >= GRAINS and limit.reserves == PENDING
   local tail = g.tail
   local page = tail[#tail]
-  local total = unpack('>I4', page, #page - 3)
+  local total = unpack(TOTAL, page, #page - TOTAL_SIZE + 1)
   local entry = pack(ENTRY, g.last, (total + cost) % WRAP)
   local newest_time = (may_share or not later) and #page > PAGE_SIZE and time_of(page, length(page))
   if newest_time == g.last or may_share and same_grain(limit, newest_time, g.last) then
@@ -197,7 +213,7 @@ function log.charge(g, limit, now, cost)
   elseif #page < FULL_PAGE then
     tail[#tail] = page .. entry
   else
-    tail[#tail + 1] = pack(PAGE, unpack('>I4', page), total) .. entry
+    tail[#tail + 1] = pack(PAGE, unpack(TOTAL, page), total) .. entry
   end
   return g.last, g.last + limit.window
 end
@@ -214,7 +230,7 @@ local function extend_tail(g, p)
 end
 
 local function shifted(page, units)
-  return pack('>I4', (unpack('>I4', page) + units) % WRAP) .. sub(page, 5)
+  return pack(TOTAL, (unpack(TOTAL, page) + units) % WRAP) .. sub(page, TOTAL_SIZE + 1)
 end
 
 -- Appends to pages a page with the spends from `next` on that are not after `last`,
@@ -226,7 +242,7 @@ local function merge_page(pages, page, spends, next, last)
   while true do
     local time, total = HUGE * 4, stored
     if i <= entries then
-      time, total = unpack(ENTRY, page, i * ENTRY_SIZE - 3)
+      time, total = unpack(ENTRY, page, i * ENTRY_SIZE + TIME_AT)
     end
     local spent_at = spends[next] and spends[next] <= last and spends[next]
     if spent_at and spent_at < time then
@@ -315,9 +331,9 @@ function log.refund(g, limit, _, cost, ticket)
   end
   local charged = (total_of(page, i) - total_of(page, i - 1)) % WRAP
   local units = math.min(cost, charged)
-  local parts = { sub(page, 1, i * ENTRY_SIZE - 4) }
+  local parts = { sub(page, 1, i * ENTRY_SIZE + TIME_AT - 1) }
   for j = units == charged and i + 1 or i, length(page) do
-    local time, total = unpack(ENTRY, page, j * ENTRY_SIZE - 3)
+    local time, total = unpack(ENTRY, page, j * ENTRY_SIZE + TIME_AT)
     parts[#parts + 1] = pack(ENTRY, time, (total - units) % WRAP)
   end
 
@@ -336,6 +352,29 @@ function log.refund(g, limit, _, cost, ticket)
     end
   end
 end
+
+-- A log of more than REACH pages keeps only the last time of a page, and of no more pages than
+-- there are grains. So its entries may be dated late, and it takes a few milliseconds at most.
+local function widen(g, limit)
+  local wider = { last = 0, first = 0, from = 0, tail = {} }
+  g.algorithm = wide_algorithm_named('sliding_log')
+  local used, total, p, i = since(g, g.last - limit.window)
+  local is_long = used > 0 and newest(g) - p >= REACH
+  local stride = is_long and ceil_div(newest(g) - p, GRAINS) or 1
+  local is_last = used == 0
+  while not is_last do
+    local page = page_at(g, p)
+    for entry = is_long and length(page) or i, length(page) do
+      local units = (total_of(page, entry) - total) % WRAP
+      g.algorithm.charge(wider, { window = limit.window }, time_of(page, entry), units)
+      total, work = total + units, work + 1
+    end
+    is_last, p, i = p == newest(g), math.min(p + stride, newest(g)), 1
+  end
+  g.first, g.from, g.tail, g.read = 0, 0, wider.tail, nil
+end
+
+log.widen = not wide and widen
 
 -- What older_pages will add to the call's work.
 function log.pages_work(g)

@@ -1,10 +1,11 @@
 local LAYOUT, SIZE = '>dddI4', 28 -- last, tokens, fraction, rate
+local WIDE, WIDE_SIZE = '>dddd', 32
 local bucket = {}
 
 function bucket.decode(b, value)
-  if #value == SIZE then
-    local last, tokens, fraction, rate = unpack(LAYOUT, value)
-    if is_instant(last) and tokens >= 0 and tokens < HUGE and fraction >= 0 and fraction < HUGE then
+  if #value == SIZE or #value == WIDE_SIZE then
+    local last, tokens, fraction, rate = unpack(#value == SIZE and LAYOUT or WIDE, value)
+    if is_instant(last) and tokens >= 0 and tokens < HUGE and fraction >= 0 and fraction < HUGE and rate <= MAX_EVENTS then
       b.last, b.tokens, b.fraction, b.rate = last, tokens, fraction, rate
       return
     end
@@ -13,7 +14,7 @@ function bucket.decode(b, value)
 end
 
 function bucket.encode(b)
-  return pack(LAYOUT, b.last, b.tokens, b.fraction, b.rate)
+  return pack(b.rate >= NARROW and WIDE or LAYOUT, b.last, b.tokens, b.fraction, b.rate)
 end
 
 local function subtract(b, limit, tokens, fraction)

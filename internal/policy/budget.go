@@ -37,7 +37,7 @@ func compileBudget(name string, z *config.Zone) (*Budget, error) {
 	}
 	b.Roles = map[string]*algorithms.Limit{}
 	for _, role := range slices.Sorted(maps.Keys(z.Role.Limits)) {
-		limit := limitOfRole(*b.Limit, z.Role.Limits[role])
+		limit := limitOfRole(b.Limit, z.Role.Limits[role])
 		if err := checkRefill(limit); err != nil {
 			return nil, config.Within("role", config.Within(role, err))
 		}
@@ -66,15 +66,12 @@ func limitOf(z *config.Zone) *algorithms.Limit {
 	return l
 }
 
-func limitOfRole(l algorithms.Limit, role config.RoleLimit) *algorithms.Limit {
+func limitOfRole(base *algorithms.Limit, role config.RoleLimit) *algorithms.Limit {
 	if role.Unlimited {
 		return nil
 	}
-	if l.Burst > 0 {
-		scaled := min(max(1, l.Burst*role.Events/l.Events), algorithms.MaxEvents)
-		l.Burst = cmp.Or(role.Burst, scaled)
-	}
-	l.Events = role.Events
+	l := *base.WithEvents(role.Events)
+	l.Burst = cmp.Or(role.Burst, l.Burst)
 	return &l
 }
 

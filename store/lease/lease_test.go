@@ -446,3 +446,20 @@ func TestLeaseGoesBackToItsOwnServerAfterAReload(t *testing.T) {
 	next.uses(check, 1)
 	old.uses(check, 8)
 }
+
+func TestLeaseEndsWithItsCalendarWindow(t *testing.T) {
+	f := newFleet(t, redistest.Start(t))
+	n, check := f.addNode(), storetest.Check("key", storetest.Calendar(1000, algorithms.Day, "Asia/Kathmandu", 0), 1)
+	f.pass(algorithms.MicrosOf(18*time.Hour + 15*time.Minute - 5*time.Second))
+	n.lease(check)
+	// Each request has a limit of its own, as with a contract's.
+	check.Limit = storetest.Calendar(1000, algorithms.Day, "Asia/Kathmandu", 0)
+	if n.admits(20, 20, check); f.leased() != 20 {
+		t.Errorf("%d requests were decided by the lease", f.leased())
+	}
+	f.pass(5 * algorithms.Second)
+	n.admits(2, 2, check)
+	if reset := f.uses(check, 2).Reset; reset.Duration() != 24*time.Hour {
+		t.Errorf("the new day lasts %v", reset.Duration())
+	}
+}

@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"reflect"
 	"sync/atomic"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -102,9 +101,9 @@ func (s *Store) covers(r *record, check *store.Check, now algorithms.Micros) boo
 	return r.lease.left >= check.Cost && now < r.lease.ends && s.holds(r) && r.isUnder(check.Limit)
 }
 
-// isUnder follows a reload, after which the same limit is at another address.
+// isUnder also takes the same limit at another address, so that the next look is quick.
 func (r *record) isUnder(limit *algorithms.Limit) bool {
-	if r.limit != limit && reflect.DeepEqual(r.limit, limit) {
+	if r.limit.Equal(limit) {
 		r.limit = limit
 	}
 	return r.limit == limit

@@ -16,12 +16,14 @@ local limits = {}
 do
   local packed, position = ARGV[2], 1
   while position <= #packed do
-    local name, events, window, quota, capacity, max_cost, max_wait, ban, grain, lapse, reserves, awaits_pending, aligned, after =
+    local name, events, window, quota, capacity, max_cost, max_wait, ban, grain, lapse, alignment, reserves, awaits_pending, has_edges, after =
       unpack(LIMIT, packed, position)
+    local edges = has_edges == 1 and { unpack(EDGES, packed, after) }
+    after = edges and table.remove(edges) or after
     limits[#limits + 1] = {
       algorithm = algorithm_named(name), events = events, window = window, quota = quota, capacity = capacity,
       max_cost = max_cost, max_wait = max_wait, ban = ban, grain = grain, lapse = lapse, reserves = reserves,
-      awaits_pending = awaits_pending == 1, aligned = aligned == 1,
+      awaits_pending = awaits_pending == 1, alignment = alignment, edges = edges, is_large = capacity >= NARROW / 2,
     }
     position = after
   end

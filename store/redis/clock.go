@@ -29,3 +29,14 @@ func (c *serverClock) cutoffFor(r *request) algorithms.Micros {
 	span := r.deadline.Sub(c.seen)
 	return c.time + algorithms.MicrosOf(span+span/1000) // the two clocks may drift apart
 }
+
+// serverTime is about what the script will read, even if this node's clock is days off.
+func (l *lane) serverTime() algorithms.Micros {
+	switch {
+	case l.target.Clock != nil:
+		return l.target.Clock()
+	case l.clock.time == 0:
+		return algorithms.Micros(time.Now().UnixMicro())
+	}
+	return l.clock.time + algorithms.MicrosOf(time.Since(l.clock.seen))
+}

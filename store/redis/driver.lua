@@ -39,6 +39,18 @@ local function open(index, limit, crowded)
   return a
 end
 
+-- Is open for a key that may be open already, under a smaller limit.
+local function account_of(index, limit, crowded)
+  local a = accounts[index] or open(index, limit, crowded)
+  if a and limit.is_large and a.algorithm.widen then
+    a.algorithm.widen(a, limit)
+    if a.book then
+      a.book.view = nil
+    end
+  end
+  return a
+end
+
 local function forget(a)
   drop_book(a)
   local fresh = decode_account(a.key, a.algorithm, '')
@@ -146,7 +158,7 @@ local function run(op, count, position, answered)
     local mould = is_new and limit.mould
     mould = mould and mould.cost == cost and mould
     scratch[i], c.key, c.limit, c.cost, c.ticket, c.is_new, c.mould = c, key, limit, cost, ticket, is_new, mould
-    local a = not mould and (accounts[key] or open(key, limit, crowded))
+    local a = not mould and account_of(key, limit, crowded)
     if a then
       if not decides and op ~= PEEK and op ~= LOOK then
         update(op, a, limit, kept == 1, cost, ticket)
@@ -159,7 +171,7 @@ local function run(op, count, position, answered)
     local c = scratch[i]
     local key, limit, mould = c.key, c.limit, c.mould
     if mould and not admitted then
-      judge(op, c, open(key, limit), limit)
+      judge(op, c, account_of(key, limit), limit)
     end
     local a = accounts[key]
     if mould and admitted then
@@ -179,7 +191,7 @@ end
 local function run_sync(_, _, position, answered)
   local key, limit, _, _, crowded, _, _, report_at = unpack(ITEM, requests, position)
   limit = limits[limit]
-  local a = accounts[key] or open(key, limit, crowded)
+  local a = account_of(key, limit, crowded)
   if not a then
     reply[answered + 1] = no_result(CROWDED)
     return

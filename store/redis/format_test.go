@@ -46,6 +46,10 @@ func tenAMinute(algorithm *algorithms.Algorithm) *algorithms.Limit {
 	return storetest.Limit(algorithm, 10, time.Minute)
 }
 
+func wide(algorithm *algorithms.Algorithm) *algorithms.Limit {
+	return storetest.Limit(algorithm, 1<<40, time.Minute)
+}
+
 func oneEachSecond(n int) (history []charge) {
 	for i := range n {
 		history = append(history, charge{algorithms.Micros(i) * second, 1})
@@ -130,6 +134,46 @@ var formats = map[string]format{
 		expires: 166 * second,
 		next:    charge{109 * second, 44},
 		want:    refused(56, 30*second, 56*second),
+	},
+	"a month": {
+		limit:   storetest.Calendar(10, algorithms.Month, "UTC", 1),
+		history: []charge{{5 * second, 7}},
+		stored:  []string{"432ae85a511c8000 401c000000000000 432aed398b00c000"}, // start, count, end
+		expires: 31*86400*second + second,
+		next:    charge{86400 * second, 4},
+		want:    refused(7, 30*86400*second, 30*86400*second),
+	},
+	"a wide fixed_window": {
+		limit:   wide(algorithms.FixedWindow),
+		history: []charge{{5 * second, 1 << 40}},
+		stored:  []string{"432ae85a511c8000 4270000000000000 0000000000000000"},
+		expires: 61 * second,
+		next:    charge{20 * second, 1},
+		want:    refused(1<<40, 40*second, 40*second),
+	},
+	"a wide sliding_counter": {
+		limit:   wide(algorithms.SlidingCounter),
+		history: []charge{{5 * second, 1 << 40}},
+		stored:  []string{"432ae85a51b51680 4270000000000000 0000000000000000"},
+		expires: 121 * second,
+		next:    charge{90 * second, 1 << 40},
+		want:    refused(1<<39, 30*second, 30*second),
+	},
+	"a wide token_bucket": {
+		limit:   wide(algorithms.TokenBucket),
+		history: []charge{{0, 1 << 40}},
+		stored:  []string{"432ae85a511c8000 4270000000000000 0000000000000000 4270000000000000"},
+		expires: 61 * second,
+		next:    charge{30 * second, 1 << 40},
+		want:    refused(1<<39, 30*second, 30*second),
+	},
+	"a wide sliding_log": {
+		limit:   wide(algorithms.SlidingLog),
+		history: []charge{{5 * second, 1 << 40}},
+		stored:  []string{"432ae85a51b51680 80000000 0000000000000000 0000000000000000 432ae85a51b51680 4270000000000000"},
+		expires: 66 * second,
+		next:    charge{20 * second, 1},
+		want:    refused(1<<40, 45*second, 45*second),
 	},
 	"ban": {
 		limit:   &algorithms.Limit{Algorithm: algorithms.FixedWindow, Events: 10, Window: 60 * second, Ban: 600 * second},
@@ -229,6 +273,38 @@ func TestScriptWritesTheSameBytes(t *testing.T) {
 			}
 			b.expiresAt(f.expires)
 		})
+	}
+}
+
+func TestNodesCopyReadsWhatTheScriptWrites(t *testing.T) {
+	server := redistest.Start(t)
+	for name, f := range formats {
+		b := newSandbox(t, server)
+		for _, c := range f.history {
+			b.do(b.store.Reserve, f.limit, c, 0)
+		}
+		now := b.clock.Now()
+		got := b.store.Sync([]store.Report{{Check: store.Check{Zone: storetest.Zone, Key: pinnedKey, Limit: f.limit}}})[0]
+		var account algorithms.Account
+		account.Adopt(f.limit, now, got.Reply.Snapshot)
+		if copied := account.Look(f.limit, storetest.Midnight+f.next.at, f.next.cost); copied != f.want && f.want.Pending == 0 {
+			t.Errorf("%s: got %+v, want %+v", name, copied, f.want)
+		}
+	}
+}
+
+func TestLongLogIsWidenedWithAllItsUnitsAndNoneEarly(t *testing.T) {
+	b := newSandbox(t, redistest.Start(t))
+	small, large := storetest.Limit(algorithms.SlidingLog, 3000, time.Hour), storetest.Limit(algorithms.SlidingLog, 1<<40, time.Hour)
+	for _, c := range oneEachSecond(3000) {
+		b.do(b.store.Reserve, small, c, 0)
+	}
+	if got := b.do(b.store.Reserve, large, charge{3000 * second, 1 << 39}, 0); got.Used != 1<<39+3000 {
+		t.Errorf("after the change: %+v", got)
+	}
+	// The first 1,000 have lapsed by now, but for those that share a page with later ones.
+	if left := b.do(b.store.Peek, large, charge{4599 * second, 1}, 0).Used - 1<<39; left < 2000 || left > 2032 {
+		t.Errorf("%d of the first units are left", left)
 	}
 }
 

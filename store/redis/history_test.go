@@ -19,6 +19,7 @@ type history struct {
 	name     string
 	limits   []*algorithms.Limit // they share a window, as the limits of one key do
 	dense    bool                // many small charges, which make long logs
+	raised   *algorithms.Limit   // seldom used, if set
 	receipts []store.Receipt
 }
 
@@ -29,6 +30,13 @@ func newHistory(algorithm *algorithms.Algorithm, seed uint64) *history {
 		l := storetest.Limit(algorithm, h.spread(algorithms.MaxEvents), window)
 		if h.dense {
 			l = storetest.Limit(algorithm, 50+h.Int64N(200), window)
+		}
+		if algorithm == algorithms.FixedWindow && seed%3 == 1 {
+			l = storetest.Calendar(l.Events, algorithms.Month, "America/New_York", 1+h.IntN(31))
+		}
+		// A log that has grown long must come whole through a change of its layout.
+		if h.dense && len(h.limits) == 2 && seed%2 == 0 {
+			h.raised = storetest.Limit(algorithm, algorithms.MaxEvents, window)
 		}
 		if algorithm.Takes("burst") && h.oneIn(2) {
 			l.Burst = h.spread(algorithms.MaxEvents)
@@ -107,6 +115,9 @@ func (h *history) checks() []store.Check {
 	checks := make([]store.Check, 1+h.IntN(2))
 	for i := range checks {
 		l := h.limits[h.IntN(len(h.limits))]
+		if h.raised != nil && h.oneIn(300) {
+			l = h.raised
+		}
 		c := storetest.Check(fmt.Sprint(h.name, "/", i), l, h.spread(l.Quota()+3))
 		c.Request = 1 + h.Int64N(store.MaxRequest)
 		if h.oneIn(6) {

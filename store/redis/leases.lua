@@ -287,8 +287,8 @@ local function sync(a, limit, packed, position)
     book.leases[#book.leases + 1] = lease
   end
   local ends = now + (is_shared and shared_life or life)
-  if limit.aligned then
-    ends = math.min(ends, now - now % limit.window + limit.window)
+  if limit.alignment > 0 then
+    ends = math.min(ends, now - now % limit.alignment + limit.alignment)
   end
   -- The holder may be spending what it has kept until this answer arrives.
   lease.holder, lease.units, lease.shared, lease.ends = holder, units, is_shared, math.max(lease.ends, ends)

@@ -43,7 +43,7 @@ func wireConstants() string {
 		"ITEM_SIZE": itemSize, "UNHEARD": verdictUnheard, "MOVING": verdictMoving, "CROWDED": verdictCrowded, "LATE": verdictLate, "FAILED": verdictFailed,
 		"DEFERRED": verdictDeferred, "MAX_WORK": maxCallWork, "LEASED_PART": store.LeasedPart, "SHARED_FROM": store.SharedFrom,
 	}
-	layouts := fmt.Sprintf("local CALL, LIMIT, REQUEST, ITEM, REPORT, SPENT, RESULT, SNAPSHOT = %q, %q, %q, %q, %q, %q, %q, %q\n",
-		callLayout, limitLayout, requestLayout, itemLayout, reportLayout, spendLayout, resultLayout, snapshotLayout)
+	layouts := fmt.Sprintf("local CALL, LIMIT, EDGES, REQUEST, ITEM, REPORT, SPENT, RESULT, SNAPSHOT = %q, %q, %q, %q, %q, %q, %q, %q, %q\n",
+		callLayout, limitLayout, edgesLayout, requestLayout, itemLayout, reportLayout, spendLayout, resultLayout, snapshotLayout)
 	return algorithms.LuaConstants(ops) + algorithms.LuaConstants(numbers) + layouts
 }

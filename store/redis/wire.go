@@ -21,9 +21,9 @@ const (
 	// being moved to it, and whether it is just back; and how key names start.
 	callLayout = "<ddBBBs"
 	// limitLayout is the algorithm's name; events, window, quota, capacity, the highest
-	// cost, max_wait, ban, the grain, and the longest that a charge counts; the kind of
-	// reservation; whether it awaits pending ones, and whether its windows are aligned.
-	limitLayout = "<sdddddddddBBB"
+	// cost, max_wait, ban, the grain, the longest that a charge counts, and the alignment; the
+	// kind of reservation; whether it awaits pending ones, and whether a calendar's edges follow.
+	limitLayout, edgesLayout = "<sddddddddddBBB", "<dddd"
 	// requestLayout is the op; the number of items that follow, and their size; and the
 	// time after which the request must not run, or 0.
 	requestLayout, requestSize = "<BHI4d", 7 + 8
@@ -102,9 +102,9 @@ func (l *lane) command(c *call, s *script) []any {
 				keyNumber, names = uint16(len(keyNumbers)+1), t.appendKeyName(names, it.Key)
 				keyNumbers[it.Key] = keyNumber
 			}
-			limitNumber := slices.Index(limits, it.Limit) + 1
+			limitNumber := slices.IndexFunc(limits, it.Limit.Equal) + 1
 			if limitNumber == 0 {
-				limits, packedLimits = append(limits, it.Limit), appendLimit(packedLimits, it.Limit)
+				limits, packedLimits = append(limits, it.Limit), l.appendLimit(packedLimits, it.Limit)
 				limitNumber = len(limits)
 			}
 			crowded := full && r.op != opReset && t.Crowded != nil && t.Crowded(it.Zone.Name)
@@ -126,11 +126,17 @@ func (l *lane) command(c *call, s *script) []any {
 	return append(args, append(append(header, t.Prefix+formatVersion...), 0), packedLimits, c)
 }
 
-func appendLimit(packed []byte, l *algorithms.Limit) []byte {
-	packed = append(append(packed, l.Algorithm.Name...), 0)
-	packed = appendNumbers(packed, l.Events, int64(l.Window), l.Quota(), l.Capacity(), l.MaxCost(), int64(l.MaxWait), int64(l.Ban))
-	packed = appendNumbers(packed, int64(l.Grain()), int64(max(l.Window, l.Period())))
-	return append(packed, byte(l.Reserves), byteOf(l.AwaitsPending), byteOf(l.Algorithm.Aligned))
+func (l *lane) appendLimit(packed []byte, limit *algorithms.Limit) []byte {
+	packed = append(append(packed, limit.Algorithm.Name...), 0)
+	packed = appendNumbers(packed, limit.Events, int64(limit.Window), limit.Quota(), limit.Capacity(), limit.MaxCost(), int64(limit.MaxWait), int64(limit.Ban))
+	packed = appendNumbers(packed, int64(limit.Grain()), int64(max(limit.Window, limit.Period())), int64(limit.Alignment()))
+	packed = append(packed, byte(limit.Reserves), byteOf(limit.AwaitsPending), byteOf(limit.Calendar != nil))
+	if limit.Calendar != nil {
+		for _, edge := range limit.Calendar.EdgesAround(l.serverTime()) {
+			packed = appendNumbers(packed, int64(edge))
+		}
+	}
+	return packed
 }
 
 func appendItem(packed []byte, keyNumber, limitNumber uint16, it *item, crowded bool) []byte {

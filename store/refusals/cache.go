@@ -42,7 +42,7 @@ func (c *cache) add(r *store.Result, sent, received algorithms.Micros) {
 
 func (c *cache) find(check *store.Check, now algorithms.Micros) *cachedRefusal {
 	r := c.cell(check).Load()
-	if r == nil || r.key != check.Key || r.limit != check.Limit || r.cost != check.Cost || now < r.sent || now >= r.until {
+	if r == nil || r.key != check.Key || !r.limit.Equal(check.Limit) || r.cost != check.Cost || now < r.sent || now >= r.until {
 		return nil
 	}
 	return r

@@ -13,7 +13,7 @@ func Spread(random *rand.Rand, most int64) int64 {
 	if random.IntN(10) == 0 {
 		return most
 	}
-	for range random.IntN(12) {
+	for range random.IntN(16) {
 		most = max(most/10, min(most, 3))
 	}
 	return 1 + random.Int64N(most)
@@ -97,4 +97,15 @@ func boundedAndMet(s *story, a *algorithms.Algorithm) {
 			s.Errorf("seed %d: only %d units passed in %d windows of %d", seed, total, windows, l.Events)
 		}
 	}
+}
+
+func raisedLimitKeepsItsCount(s *story, a *algorithms.Algorithm) {
+	const most = algorithms.MaxEvents
+	small, large := Limit(a, 1_000_000_000, hour), Limit(a, most, hour)
+	s.admits(small, 70, 70)
+	s.reserve(small, 1_000_000_000-70).passes()
+	s.reserve(large, most-1_000_000_001).passes().uses(most - 1)
+	s.reserve(large, 1).passes().uses(most)
+	s.reserve(large, 1).is(algorithms.Refused)
+	s.reserve(small, 1).is(algorithms.Refused).uses(most)
 }

@@ -25,6 +25,7 @@ var rules = []rule{
 	{"a clock that steps back", "", clockStepsBack},
 	{"costs", "ban", costs},
 	{"usage outlives its limit", "ban", changedLimit},
+	{"a limit that is raised to the highest keeps its count", "ban", raisedLimitKeepsItsCount},
 	{"delays", "delay", delays},
 	{"refunds", "count_status", refunds},
 	{"one call keeps and refunds", "count_status", mixedSettlements},

@@ -53,7 +53,7 @@ func Limit(algorithm *algorithms.Algorithm, events int64, window time.Duration) 
 	if algorithm.Takes("burst") {
 		l.Burst = events
 	}
-	if algorithm.Takes("max_wait") {
+	if algorithm.Queues {
 		l.MaxWait = l.Window - l.Window/algorithms.Micros(2*events)
 	}
 	return l
@@ -72,6 +72,9 @@ func Run(t *testing.T, open Opener) {
 	}
 	for name, test := range timelines {
 		run(t, "timeline/"+name, test)
+	}
+	for name, test := range calendarTimelines {
+		run(t, "calendar/"+name, test)
 	}
 	for _, rule := range rules {
 		for _, algorithm := range algorithms.All {

@@ -119,8 +119,8 @@ var timelines = map[string]func(*story){
 		l := Limit(algorithms.TokenBucket, algorithms.MaxEvents-1, algorithms.MaxWindow)
 		s.reserve(l, algorithms.MaxEvents-1).passes().wholeIn(algorithms.MaxWindow)
 		s.at(algorithms.MaxWindow / 3)
-		s.reserve(l, 333_333_334).refusedFor(31_623 * time.Microsecond)
-		s.reserve(l, 333_333_333).passes()
+		s.reserve(l, 3_333_333_333_334).refusedFor(4 * time.Microsecond)
+		s.reserve(l, 3_333_333_333_333).passes()
 	},
 
 	"token bucket refunds only what has not refilled": func(s *story) {

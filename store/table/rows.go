@@ -193,7 +193,7 @@ func (r *Row) Save(used int64, atLeast algorithms.Micros) {
 	s.setExtra(e, x)
 
 	capacity := limit.Capacity()
-	e.expires, e.copy, e.spent = now+lasts, r.Copy, uint16(min(used, capacity)*math.MaxUint16/capacity)
+	e.expires, e.copy, e.spent = now+lasts, r.Copy, uint16(float64(min(used, capacity))/float64(capacity)*math.MaxUint16)
 	switch {
 	case limit.Reserves == algorithms.Slot:
 		e.class = holdsSlots
