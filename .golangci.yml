@@ -47,6 +47,15 @@ linters:
           files: ["${base-path}/internal/limiter/**", "!$test"]
           allow: [*algorithms, *contract]
           deny: *module
+        entry:
+          list-mode: lax
+          files: ["${base-path}/internal/{entry,statefile}/**", "!$test"]
+          allow:
+            - *algorithms
+            - *contract
+            - *table
+            - &entry github.com/caddysluice/caddy-sluice/internal/entry
+          deny: *module
         engine:
           list-mode: lax
           files: ["${base-path}/internal/engine/**", "!$test"]
@@ -54,6 +63,8 @@ linters:
             - *algorithms
             - &stores github.com/caddysluice/caddy-sluice/store
             - &limiter github.com/caddysluice/caddy-sluice/internal/limiter
+            - *entry
+            - github.com/caddysluice/caddy-sluice/internal/statefile
           deny: *module
         request:
           list-mode: lax
@@ -71,6 +82,11 @@ linters:
             - *request
             - *rejection
             - &key github.com/caddysluice/caddy-sluice/internal/key
+          deny: *module
+        top:
+          list-mode: lax
+          files: ["${base-path}/internal/top/**", "!$test"]
+          allow: [*algorithms, *contract, *key]
           deny: *module
         config:
           list-mode: lax
@@ -91,6 +107,7 @@ linters:
             - *request
             - *rejection
             - *key
+            - *entry
             - &config github.com/caddysluice/caddy-sluice/internal/config
             - &routecheck github.com/caddysluice/caddy-sluice/internal/routecheck
           deny: *module
@@ -128,8 +145,11 @@ linters:
             - &engine github.com/caddysluice/caddy-sluice/internal/engine
             - *request
             - *rejection
+            - *key
+            - *config
             - *policy
             - *decide
+            - &top github.com/caddysluice/caddy-sluice/internal/top
           deny: *module
         admin:
           list-mode: lax
@@ -141,6 +161,9 @@ linters:
             - *key
             - *config
             - *policy
+            - *entry
+            - *request
+            - *top
             - &observe github.com/caddysluice/caddy-sluice/internal/observe
           deny: *module
         listed:
@@ -148,7 +171,7 @@ linters:
           files:
             - "${base-path}/internal/**"
             - "!$test"
-            - "!${base-path}/internal/{admin,audit,config,decide,engine,key,limiter,observe,policy,request,respond,testkit}/**"
+            - "!${base-path}/internal/{admin,audit,config,decide,engine,entry,key,limiter,observe,policy,request,respond,statefile,testkit,top}/**"
           allow: [*algorithms]
           deny:
             - pkg: github.com/caddysluice/caddy-sluice
@@ -159,7 +182,7 @@ linters:
             - pkg: github.com/caddysluice/caddy-sluice/internal/testkit
               desc: only tests and the benchmark use the test kit
         caddy:
-          files: ["${base-path}/algorithms/**", "${base-path}/store/**", "${base-path}/internal/{limiter,engine}/**"]
+          files: ["${base-path}/algorithms/**", "${base-path}/store/**", "${base-path}/internal/{limiter,engine,entry,statefile}/**"]
           deny:
             - pkg: github.com/caddyserver/
               desc: the algorithms, the stores, the limiter and the engine know nothing of Caddy

@@ -2,6 +2,9 @@ package sluice
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -12,13 +15,15 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/observe"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
+	"github.com/caddysluice/caddy-sluice/internal/statefile"
 )
 
 // App keeps the counts of all rate_limit handlers. It needs no configuration unless
 // nodes are to share their counts through Redis.
 //
 // Counts, bans and waiting requests outlive a reload, and so does the connection to
-// Redis while its settings stay the same. Redis cannot fail a load: while it is away,
+// Redis while its settings stay the same. Without Redis, those of an hour or more also
+// outlive a restart, in Caddy's data directory. Redis cannot fail a load: while it is away,
 // each node limits on its own.
 type App struct {
 	config.AppOptions
@@ -33,6 +38,9 @@ type App struct {
 	exporter *observe.Exporter
 	servers  map[*caddyhttp.Server]*server
 	warnings *audit.Warnings // nil until there is a server
+	// definitions is nil until a zone is used by name.
+	definitions config.Definitions
+	started     sync.Once
 }
 
 // CaddyModule returns the Caddy module information.
@@ -63,9 +71,32 @@ func (a *App) Validate() error { return a.AppOptions.Validate() }
 // Start applies the settings of the whole process, which a config that is only
 // validated, or fails to load, must not change.
 func (a *App) Start() error {
-	a.engine.SetCaps(a.MaxKeys, a.MaxWaiting)
-	a.backend.Start()
+	a.started.Do(a.start)
 	return nil
+}
+
+// start may also be called for by a request, since Caddy may start its servers before this app.
+func (a *App) start() {
+	a.engine.SetCaps(a.MaxKeys, a.MaxWaiting)
+	a.openState()
+	a.backend.Start()
+}
+
+// openState restores the counts and entries of the process before, and says which counts to save.
+func (a *App) openState() {
+	owner := statefile.Owner{Zones: a.zones.Names(), Shared: a.backend.Redis != nil}
+	owner.Host, _ = os.Hostname() // it only tells containers apart
+	for httpServer := range a.servers {
+		owner.Addresses = append(owner.Addresses, httpServer.Listen...)
+	}
+	a.engine.State.Open(filepath.Join(caddy.AppDataDir(), config.Name), owner)
+
+	for _, name := range owner.Zones {
+		if budget := a.zones.Uses(name)[0].Budget; budget.IsDurable() && (budget.PerNode || !owner.Shared) {
+			a.engine.Table.MakeDurable(name)
+			a.engine.Table.MakeDurable(budget.Notices.Name)
+		}
+	}
 }
 
 // Stop does nothing, since requests may still be running.

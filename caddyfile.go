@@ -20,8 +20,12 @@ import (
 //		zone <name> {
 //			match <matchers>
 //			key <template> [<template>...]
-//			events <n>
+//			events [<placeholder>] <n>
 //			window <duration>
+//			window day|week|month {
+//				time_zone <IANA name>
+//				starts_on <day or placeholder>
+//			}
 //			algorithm <name> {
 //				burst <n>
 //				max_wait <duration>
@@ -34,17 +38,20 @@ import (
 //			delay <duration>...
 //			count_status <status>...
 //			ban <duration>
+//			notify_at <percent>...
 //			ipv4_prefix <bits>
 //			ipv6_prefix <bits>
 //			store memory
 //			hide_headers
 //			dry_run
 //		}
+//		zone <name>
 //		cost [<default>] {
 //			[<METHOD>] <path> <n>
 //			@name <n>
 //		}
 //		exempt <matchers>
+//		usage <matchers>
 //		quota_headers standard|epoch|draft10|legacy|off
 //		json_body
 //		jitter <fraction>

@@ -33,10 +33,12 @@ import (
 // A zone's key may also have `{http.rate_limit.body.*}`, a field of a JSON or form body.
 //
 // Each refusal emits the event `rate_limit_exceeded`, with `zone`, `wait`, `remote_ip`
-// and `client_ip`.
+// and `client_ip`. A zone's notify_at emits `rate_limit_threshold`, with `zone`, `percent`,
+// `used`, `limit`, `reset`, `key`, `values` and `dry_run`.
 type Handler struct {
 	config.HandlerOptions
 
+	app       *App
 	route     *request.Route
 	policy    *policy.Policy
 	waiter    *limiter.Waiter
@@ -52,15 +54,18 @@ func (*Handler) CaddyModule() caddy.ModuleInfo {
 // Provision compiles the options, checks them against the routes around the handler,
 // and joins the app.
 func (h *Handler) Provision(ctx caddy.Context) (err error) {
-	h.policy, err = policy.Compile(&h.HandlerOptions)
-	if err != nil {
-		return err
-	}
 	module, err := ctx.App(config.Name)
 	if err != nil {
 		return err
 	}
 	app := module.(*App)
+	if err := h.Resolve(app.definitionsIn(ctx)); err != nil {
+		return err
+	}
+	h.policy, err = policy.Compile(&h.HandlerOptions)
+	if err != nil {
+		return err
+	}
 	server, err := app.serverOf(ctx)
 	if err != nil {
 		return err
@@ -71,7 +76,7 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	for _, warning := range h.UnusedWarnings() {
 		app.warnings.Warn("", warning, "remove it")
 	}
-	if err := h.policy.Provision(ctx); err != nil {
+	if err := h.policy.Provision(ctx, app.engine.Entries); err != nil {
 		return err
 	}
 	if err := app.addZones(ctx, h.policy); err != nil {
@@ -79,7 +84,8 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	}
 
 	h.route, h.waiter, h.responder = server.routeTo(&h.HandlerOptions, app.bodies), app.backend.Waiter, server.responder
-	h.observer, err = observe.New(ctx, h.policy, app.counters)
+	h.app = app
+	h.observer, err = observe.New(ctx, h.policy, app.counters, app.backend.Backend)
 	return err
 }
 
@@ -89,6 +95,7 @@ func (h *Handler) Validate() error { return h.HandlerOptions.Validate() }
 
 // ServeHTTP identifies the client, decides, and responds.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	h.app.started.Do(h.app.start)
 	req := request.New(w, r, h.route)
 	trail := decide.TrailOf(req)
 	demand := h.policy.Identify(req, trail)
@@ -102,6 +109,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	h.observer.Report(outcome)
 
 	err := h.responder.Respond(outcome, next)
+	if h.policy.SettlesLater {
+		h.observer.ReportSettled(outcome)
+	}
 
 	// A dry run does not wait for a slow body, and is counted once that has passed.
 	if late := outcome.Late(); late != nil {

@@ -39,11 +39,17 @@ func orderBefore(directive, deprecated, successor string) {
 	httpcaddyfile.RegisterDirectiveOrder(directive, httpcaddyfile.Before, deprecated)
 }
 
-// adminAPI shows and resets rate limits, at these endpoints:
+// adminAPI shows rate limits, and bans, overrides or resets a client, at these endpoints:
 //
 //	GET  /rate_limit/status
 //	POST /rate_limit/inspect  {"zone": "...", "values": ["..."], "role": "..."}
 //	POST /rate_limit/reset    {"zone": "...", "values": ["..."], "role": "..."}
+//	GET  /rate_limit/top?zone=...&n=20&reveal=true
+//	POST /rate_limit/ban      {"zone": "...", "values": ["..."], "for": "1h", "reason": "..."}
+//	POST /rate_limit/override {"zone": "...", "values": ["..."], "times": 5, "for": "7d"}
+//	POST /rate_limit/load     [{"zone": "...", "values": ["..."], "events": 5000}]
+//	GET  /rate_limit/list
+//	POST /rate_limit/lift     {"id": "..."}
 type adminAPI struct{}
 
 // CaddyModule returns the Caddy module information.

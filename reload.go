@@ -116,6 +116,7 @@ func (b *sharedBackend) Destruct() error {
 		b.HandBack()
 		b.Retire()
 		b.engine.LogUnsent()
+		b.engine.Save()
 		return nil
 	}
 	go func() {

@@ -44,7 +44,24 @@ func (a *App) serverOf(ctx caddy.Context) (*server, error) {
 		responder:       &respond.Responder{Server: httpServer, HasErrorRoutes: tree.HasErrorRoutes, DeferredHeaders: tree.DeferredHeaders},
 		provisionedTree: sync.OnceValue(func() *audit.Tree { return audit.ReadTree(httpServer) }),
 	}
-	return a.servers[httpServer], tree.Check(a.warnings)
+	return a.servers[httpServer], tree.Check(a.warnings, a.definitionsIn(ctx))
+}
+
+// definitionsIn reads all servers the first time that it is asked, since a zone may be used
+// before the handler that defines it has been provisioned.
+func (a *App) definitionsIn(ctx caddy.Context) func() config.Definitions {
+	return func() config.Definitions {
+		if a.definitions != nil {
+			return a.definitions
+		}
+		a.definitions = config.Definitions{}
+		if module, err := ctx.AppIfConfigured("http"); err == nil {
+			for _, httpServer := range module.(*caddyhttp.App).Servers {
+				audit.ReadTree(httpServer).AddDefinitions(a.definitions)
+			}
+		}
+		return a.definitions
+	}
 }
 
 // routeTo returns the way to the handler with these options.

@@ -122,6 +122,9 @@ func (a *Account) Charge(l *Limit, at Micros, cost int64) { a.usage(l).charge(l,
 // Used is the units that count now.
 func (a *Account) Used(l *Limit, now Micros) int64 { return a.usage(l).look(l, now, 0).used }
 
+// IsBanned does not know whether the limit still has a ban.
+func (a *Account) IsBanned(now Micros) bool { return a.bannedUntil > now }
+
 // Pend notes that a cost which has been charged is yet to be settled.
 func (a *Account) Pend(now Micros, cost int64) {
 	a.pending, a.pendingUntil = a.pendingAt(now)+cost, now+pendingTime

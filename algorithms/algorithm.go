@@ -25,7 +25,7 @@ type Algorithm struct {
 	newState func() state
 }
 
-var counterOptions = []string{"window", "delay", "count_status", "ban"}
+var counterOptions = []string{"window", "delay", "count_status", "ban", "notify_at"}
 
 // The algorithms. Each file of the same name states the promise.
 var (
@@ -42,7 +42,7 @@ var (
 		newState: func() state { return new(fixedWindow) },
 	}
 	TokenBucket = &Algorithm{
-		Name: "token_bucket", Options: []string{"window", "burst", "count_status", "ban"},
+		Name: "token_bucket", Options: []string{"window", "burst", "count_status", "ban", "notify_at"},
 		newState: func() state { return new(tokenBucket) },
 	}
 	LeakyBucket = &Algorithm{
@@ -50,7 +50,7 @@ var (
 		newState: func() state { return new(leakyBucket) },
 	}
 	Concurrency = &Algorithm{
-		Name: "concurrency", Reserves: Slot,
+		Name: "concurrency", Options: []string{"max_wait"}, Reserves: Slot,
 		newState: func() state { return new(concurrency) },
 	}
 )

@@ -6,6 +6,8 @@ import "github.com/caddysluice/caddy-sluice/algorithms"
 type Result struct {
 	Check
 	algorithms.Result
+	// Refunded is set by whoever has settled a pending reservation at nothing.
+	Refunded bool
 	// Err is set if no store could answer. The request's other checks are decided as
 	// if this one had been allowed.
 	Err error

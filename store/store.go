@@ -57,6 +57,9 @@ type Check struct {
 	// Request is a random number from 1 to MaxRequest. It names the request's slot, so
 	// that two stores which are both asked for it agree that it is the same one.
 	Request int64
+	// Waited is set while the request is in a node's line for this key's slots. A shared store
+	// then keeps it a place among the nodes, until it reserves or its slot is refunded.
+	Waited algorithms.Micros
 }
 
 // An Item is what a verb takes a list of: a check, or anything that has one inside.

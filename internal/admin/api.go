@@ -3,22 +3,30 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"strconv"
 
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
 
+	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/engine"
 	"github.com/caddysluice/caddy-sluice/internal/observe"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
 )
 
 const (
-	pathPrefix     = "/rate_limit/"
-	maxRequestSize = 64 << 10
+	pathPrefix                  = "/rate_limit/"
+	maxRequestSize, maxListSize = 64 << 10, 64 << 20
+
+	keyExample      = `{"zone":"api","values":["203.0.113.7"]}`
+	banExample      = `{"zone":"api","values":["ann"],"for":"1h"}`
+	overrideExample = `{"zone":"api","values":["ann"],"times":5}`
 )
 
 // A Node is what the API answers from.
@@ -38,8 +46,14 @@ type Finder func() (*Node, error)
 func Routes(find Finder) []caddy.AdminRoute {
 	return []caddy.AdminRoute{
 		route(find, http.MethodGet, "status", func(n *Node, _ *http.Request) (statusReport, error) { return n.status(), nil }),
-		route(find, http.MethodPost, "inspect", withQuery((*Node).inspect)),
-		route(find, http.MethodPost, "reset", withQuery((*Node).reset)),
+		route(find, http.MethodPost, "inspect", withBody((*Node).inspect, maxRequestSize, keyExample)),
+		route(find, http.MethodPost, "reset", withBody((*Node).reset, maxRequestSize, keyExample)),
+		route(find, http.MethodGet, "top", (*Node).top),
+		route(find, http.MethodGet, "list", (*Node).list),
+		route(find, http.MethodPost, "ban", withBody((*Node).ban, maxRequestSize, banExample)),
+		route(find, http.MethodPost, "override", withBody((*Node).override, maxRequestSize, overrideExample)),
+		route(find, http.MethodPost, "load", withBody((*Node).load, maxListSize, "["+overrideExample+"]")),
+		route(find, http.MethodPost, "lift", withBody((*Node).lift, maxRequestSize, `{"id":"0123456789abcdef"}`)),
 	}
 }
 
@@ -65,16 +79,42 @@ func route[T any](find Finder, method, name string, answer func(*Node, *http.Req
 	return caddy.AdminRoute{Pattern: pathPrefix + name, Handler: caddy.AdminHandlerFunc(serve)}
 }
 
-func withQuery(answer func(*Node, keyQuery) (keyReport, error)) func(*Node, *http.Request) (keyReport, error) {
-	return func(n *Node, r *http.Request) (keyReport, error) {
-		decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxRequestSize))
-		decoder.DisallowUnknownFields()
-		var query keyQuery
-		if err := decoder.Decode(&query); err != nil {
-			return keyReport{}, apiError(http.StatusBadRequest, `%v: send JSON such as {"zone":"api","values":["203.0.113.7"]}`, err)
+func withBody[Q, T any](answer func(*Node, Q) (T, error), maxSize int64, example string) func(*Node, *http.Request) (T, error) {
+	return func(n *Node, r *http.Request) (report T, err error) {
+		query, err := decodeStrictly[Q](http.MaxBytesReader(nil, r.Body, maxSize), example)
+		if err != nil {
+			return report, err
 		}
 		return answer(n, query)
 	}
+}
+
+func decodeStrictly[Q any](text io.Reader, example string) (query Q, err error) {
+	decoder := json.NewDecoder(text)
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(&query); err == nil && decoder.More() {
+		err = errors.New("more follows the first value")
+	}
+	if err != nil {
+		return query, apiError(http.StatusBadRequest, "%v: send JSON such as %s", config.ExplainJSONType(err), example)
+	}
+	return query, nil
+}
+
+func flagOf(r *http.Request, name string) (bool, error) {
+	isSet, err := strconv.ParseBool(cmp.Or(r.FormValue(name), "false"))
+	if err != nil {
+		return false, apiError(http.StatusBadRequest, "%s must be true or false", name)
+	}
+	return isSet, nil
+}
+
+// badRequest returns nil for nil.
+func badRequest(err error) error {
+	if err == nil {
+		return nil
+	}
+	return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: err}
 }
 
 func apiError(status int, format string, values ...any) error {

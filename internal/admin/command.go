@@ -17,8 +17,8 @@ import (
 // Command is "caddy rate-limit".
 var Command = caddycmd.Command{
 	Name:  "rate-limit",
-	Usage: "status | inspect <zone> <value>... | reset <zone> <value>...",
-	Short: "Shows and resets rate limits",
+	Usage: "<command> [<zone> <value>...]",
+	Short: "Shows rate limits, and bans, overrides or resets a client",
 	Long: `
 Asks a running Caddy, through its admin API, about its rate limits.
 
@@ -35,10 +35,13 @@ Give one for each placeholder in the zone's key.`,
 		cmd.AddCommand(
 			&cobra.Command{
 				Use: "status", Short: "Shows the store's health, and each zone's limit and totals", Args: cobra.NoArgs,
-				RunE: func(cmd *cobra.Command, _ []string) error { return callAdmin(cmd, http.MethodGet, nil, printStatus) },
+				RunE: func(cmd *cobra.Command, _ []string) error {
+					return callAdmin(cmd, http.MethodGet, "", nil, printStatus)
+				},
 			},
 			keyCommand("inspect", "Shows what a client has used; spends nothing", printKey),
 			keyCommand("reset", "Clears a client's usage and ban, on all nodes", printReset),
+			topCommand(), banCommand(), overrideCommand(), loadCommand(), listCommand(), liftCommand(),
 		)
 	},
 }
@@ -46,23 +49,32 @@ Give one for each placeholder in the zone's key.`,
 func keyCommand(name, short string, show func(io.Writer, keyReport)) *cobra.Command {
 	cmd := &cobra.Command{Use: name + " <zone> <value>...", Short: short, Args: cobra.MinimumNArgs(1)}
 	role := cmd.Flags().String("role", "", "Judge the usage by this role's limit")
+	cmd.Flags().String("events", "", "Judge the usage by this limit, as if authentication had given it")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		query, err := json.Marshal(keyQuery{Zone: args[0], Values: args[1:], Role: *role})
+		events, err := numberFlag(cmd, "events", parseWhole)
 		if err != nil {
 			return err
 		}
-		return callAdmin(cmd, http.MethodPost, bytes.NewReader(query), show)
+		return postAdmin(cmd, keyQuery{Zone: args[0], Values: args[1:], Role: *role, Events: events}, show)
 	}
 	return cmd
 }
 
-func callAdmin[T any](cmd *cobra.Command, method string, body io.Reader, show func(io.Writer, T)) error {
+func postAdmin[Q, T any](cmd *cobra.Command, query Q, show func(io.Writer, T)) error {
+	body, err := json.Marshal(query)
+	if err != nil {
+		return err
+	}
+	return callAdmin(cmd, http.MethodPost, "", bytes.NewReader(body), show)
+}
+
+func callAdmin[T any](cmd *cobra.Command, method, parameters string, body io.Reader, show func(io.Writer, T)) error {
 	flags := caddycmd.Flags{FlagSet: cmd.Flags()}
 	address, err := caddycmd.DetermineAdminAPIAddress(flags.String("address"), nil, flags.String("config"), flags.String("adapter"))
 	if err != nil {
 		return err
 	}
-	response, err := caddycmd.AdminAPIRequest(strings.TrimPrefix(address, "http://"), method, pathPrefix+cmd.Name(), nil, body)
+	response, err := caddycmd.AdminAPIRequest(strings.TrimPrefix(address, "http://"), method, pathPrefix+cmd.Name()+parameters, nil, body)
 	if err != nil {
 		return plainAdminError(err)
 	}

@@ -8,6 +8,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/entry"
+	"github.com/caddysluice/caddy-sluice/internal/key"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
@@ -28,6 +31,11 @@ type keyReport struct {
 	// RoleUnknown is set if the zone has roles and the query names none. The limit,
 	// and what follows from it, is then that of a client without a role.
 	RoleUnknown bool `json:"role_unknown,omitempty"`
+	// LimitUnknown is the same for a zone whose limit comes from a placeholder.
+	LimitUnknown bool `json:"limit_unknown,omitempty"`
+	// Entries are those that apply. The figures above follow them, unless one makes the key Unlimited.
+	Entries   []entryReport `json:"entries,omitempty"`
+	Unlimited bool          `json:"unlimited,omitempty"`
 	// Store is "memory", "redis", or "fallback" while Redis is away.
 	Store string `json:"store"`
 }
@@ -37,7 +45,7 @@ func (n *Node) inspect(query keyQuery) (keyReport, error) {
 	if err != nil {
 		return keyReport{}, err
 	}
-	return n.reportOn(c), nil
+	return n.reportOn(query, c), nil
 }
 
 // reset reports what the key had used, so that a mistyped value shows as 0.
@@ -46,26 +54,87 @@ func (n *Node) reset(query keyQuery) (keyReport, error) {
 	if err != nil {
 		return keyReport{}, err
 	}
-	before := n.reportOn(c)
-	for _, result := range n.Backend.Store.Reset(c.checks) {
-		if err := cmp.Or(result.Err, result.Outage); err != nil {
-			return keyReport{}, apiError(http.StatusServiceUnavailable,
-				"could not reach Redis, so the key is reset on this node only, until Redis is back; try again then: %v", err)
-		}
+	before := n.reportOn(query, c)
+	if err := n.resetKeys(c.checks); err != nil {
+		return keyReport{}, err
 	}
 	n.Log.Info("key reset", zap.String("zone", before.Zone), zap.Int64("used", before.Used), zap.Bool("banned", before.Banned))
 	return before, nil
 }
 
+func (n *Node) resetKeys(checks []store.Check) error {
+	for _, result := range n.Backend.Store.Reset(checks) {
+		if err := cmp.Or(result.Err, result.Outage); err != nil {
+			return apiError(http.StatusServiceUnavailable,
+				"could not reach Redis, so the key is reset on this node only, until Redis is back; try again then: %v", err)
+		}
+	}
+	return nil
+}
+
+// peek asks for a few keys at a time, so that no call holds up the store.
+func (n *Node) peek(checks []store.Check) (results store.Results) {
+	for some := range slices.Chunk(checks, 50) {
+		results = append(results, n.Backend.Peek(some)...)
+	}
+	return results
+}
+
+func byUsage(a, b store.Result) int {
+	return cmp.Or(cmp.Compare(a.Ban, b.Ban), cmp.Compare(a.Used, b.Used))
+}
+
+// addressBanOf finds the longest ban of an address in a name.
+func (n *Node) addressBanOf(name key.Name) (ban *entry.Entry, left algorithms.Micros) {
+	for _, address := range name.Addresses() {
+		if e, lasts := n.Engine.Entries.BanOf(address); lasts > left {
+			ban, left = e, lasts
+		}
+	}
+	return ban, left
+}
+
 // reportOn describes the most used of the candidates.
-func (n *Node) reportOn(c candidates) keyReport {
-	result := slices.MaxFunc(n.Backend.Store.Peek(c.checks), func(a, b store.Result) int {
-		return cmp.Or(cmp.Compare(a.Ban, b.Ban), cmp.Compare(a.Used, b.Used))
-	})
+func (n *Node) reportOn(query keyQuery, c candidates) keyReport {
+	checks, terms := slices.Clone(c.checks), make([]entry.Terms, len(c.checks))
+	for i, name := range c.names {
+		terms[i] = n.Engine.Entries.Apply(name.Subject(), c.terms)
+		checks[i].Limit = terms[i].Limit
+	}
+	results := n.peek(checks)
+	result := slices.MaxFunc(results, byUsage)
+	i := slices.IndexFunc(results, func(r store.Result) bool { return r.Key == result.Key })
+
+	entries := n.Engine.Entries.Of(c.names[i].Subject(), result.Limit)
+	addressBan, left := n.addressBanOf(c.names[i])
+	if addressBan != nil {
+		entries = append(entries, addressBan)
+	}
+	if terms[i].Unlimited {
+		result.Result = algorithms.Result{Used: result.Used, Reset: result.Reset}
+	}
+	if ban := max(terms[i].Ban, left); ban > 0 {
+		result.Verdict, result.Ban, result.Wait = algorithms.Refused, max(result.Ban, ban), max(result.Wait, ban)
+	}
+
+	report := n.reportOfResult(result)
+	report.Key, report.Unlimited = c.names[i].String(), terms[i].Unlimited
+	for _, e := range entries {
+		report.Entries = append(report.Entries, n.reportOf(e))
+	}
+	setsLimit := func(e *entry.Entry) bool { return e.Kind == entry.Events || e.Kind == entry.Unlimited }
+	if query.Events == nil && !slices.ContainsFunc(entries, setsLimit) {
+		report.RoleUnknown = query.Role == "" && len(c.uses[0].Roles) > 0
+		report.LimitUnknown = slices.ContainsFunc(c.uses, func(z *policy.Zone) bool { return z.EventsSource != nil })
+	}
+	return report
+}
+
+func (n *Node) reportOfResult(result store.Result) keyReport {
 	report := keyReport{
-		Zone: result.Zone.Name, Key: c.names[result.Key].String(), Limit: result.Limit.Quota(), Used: result.Used,
+		Zone: result.Zone.Name, Limit: result.Limit.Quota(), Used: result.Used,
 		Reset: result.Reset.Seconds(), Banned: result.Ban > 0, BanEnds: result.Ban.Seconds(), Hold: result.Delay().Seconds(),
-		Store: n.storeName(result.Zone.PerNode), RoleUnknown: c.roleUnknown, DryRun: result.Zone.DryRun,
+		Store: n.storeName(result.Zone.PerNode), DryRun: result.Zone.DryRun,
 	}
 	if !report.Banned {
 		report.Remaining = result.Limit.Remaining(result.Used)

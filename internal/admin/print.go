@@ -3,9 +3,12 @@ package admin
 import (
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/entry"
 )
 
 func formatSeconds[T int64 | float64](seconds T) string {
@@ -51,10 +54,16 @@ func printStatus(w io.Writer, report statusReport) {
 			fmt.Fprintf(w, "WARNING: Redis is full, so each node counts the new keys of zone %s alone\n", zone.Name)
 		}
 	}
+	if report.EntriesError != "" && report.Store.Up {
+		printWarning(w, "bans and overrides cannot be read from Redis: "+report.EntriesError)
+	}
+	fmt.Fprintf(w, "entries: %d\n", report.Entries)
 	fmt.Fprintf(w, "waiting: %d\n\nZONE\tALGORITHM\tLIMIT\tSTORE\tKEYS\tALLOWED\tDELAYED\tREFUSED\n", report.Waiting)
 	for _, zone := range report.Zones {
 		limit, prefix, note := fmt.Sprintf("%d/%s", zone.Events, formatSeconds(zone.Window)), "", ""
-		if zone.Window == 0 {
+		if zone.Calendar != "" {
+			limit = fmt.Sprintf("%d/%s (%s)", zone.Events, zone.Calendar, zone.TimeZone)
+		} else if zone.Window == 0 {
 			limit = fmt.Sprintf("%d at once", zone.Events)
 		} else if zone.Burst > 0 {
 			limit += fmt.Sprintf(", burst %d", zone.Burst)
@@ -68,9 +77,9 @@ func printStatus(w io.Writer, report statusReport) {
 }
 
 func printKey(w io.Writer, report keyReport) {
-	banned, next := "no", "would pass"
-	if report.Banned {
-		banned = "for " + formatSeconds(report.BanEnds)
+	limit, remaining, next := fmt.Sprint(report.Limit), fmt.Sprint(report.Remaining), "would pass"
+	if report.Unlimited {
+		limit, remaining = "none", "any"
 	}
 	if report.RetryAfter > 0 {
 		next = "is refused for " + formatSeconds(report.RetryAfter)
@@ -81,28 +90,43 @@ func printKey(w io.Writer, report keyReport) {
 	if report.RoleUnknown && !report.Banned {
 		next = "depends on the client's role, which is unknown: give --role. The figures above are for a client without one"
 	}
+	if report.LimitUnknown && !report.Banned {
+		next = "depends on the limit that authentication gives the client, which is unknown: give --events"
+		if report.RoleUnknown {
+			next += " or --role"
+		}
+		next += ". The figures above are for a client without one"
+	}
 	if report.DryRun {
 		next = "would pass, since the zone is a dry run; if enforced, it " + next
 	}
-	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%d\nused\t%d\nremaining\t%d\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
-		report.Zone, report.Key, report.Limit, report.Used, report.Remaining, formatSeconds(report.Reset), banned, next, report.Store)
+	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%s\nused\t%d\nremaining\t%s\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
+		report.Zone, plain(report.Key), limit, report.Used, remaining, formatSeconds(report.Reset), bannedFor(report.BanEnds), next, report.Store)
+	for _, e := range report.Entries {
+		fmt.Fprintf(w, "entry\t%s: %s, ends %s", e.ID, strings.TrimSpace(e.effect()+" "+e.IP), e.end())
+		if e.Reason != "" {
+			fmt.Fprintf(w, " (%s)", plain(e.Reason))
+		}
+		fmt.Fprintln(w)
+	}
 }
 
 func printReset(w io.Writer, before keyReport) {
+	bans := slices.DeleteFunc(before.Entries, func(e entryReport) bool { return e.Kind != entry.Ban })
+	for _, ban := range bans {
+		defer printWarning(w, `a ban that an operator made stays: end it with "caddy rate-limit lift `+ban.ID+`"`)
+	}
+	before.Banned, before.Key = before.Banned && len(bans) == 0, plain(before.Key)
 	if before.Used == 0 && !before.Banned {
 		fmt.Fprintf(w, "nothing was stored for this key: %s in zone %s\n", before.Key, before.Zone)
 		return
 	}
 	what := fmt.Sprintf("it had used %d", before.Used)
-	if !before.RoleUnknown {
+	if !before.RoleUnknown && !before.LimitUnknown && !before.Unlimited {
 		what += fmt.Sprintf(" of %d", before.Limit)
 	}
 	if before.Banned {
 		what += " and was banned"
 	}
-	where := "on all nodes"
-	if before.Store == config.Memory {
-		where = "on this node"
-	}
-	fmt.Fprintf(w, "reset %s in zone %s, %s: %s\n", before.Key, before.Zone, where, what)
+	fmt.Fprintf(w, "reset %s in zone %s, %s: %s\n", before.Key, before.Zone, whereOf(before.Store), what)
 }

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -19,49 +21,62 @@ type keyQuery struct {
 	Zone string `json:"zone"`
 	// Values has one for each placeholder of the key.
 	Values []string `json:"values"`
-	Role   string   `json:"role,omitempty"`
+	// Role and Events stand for what authentication would give.
+	Role   string `json:"role,omitempty"`
+	Events *int64 `json:"events,omitempty"`
 }
 
 // candidates are the keys that a query may mean.
 type candidates struct {
-	checks      []store.Check
-	names       map[store.Key]key.Name
-	roleUnknown bool
+	uses []*policy.Zone
+	// checks have the limit that applies before any entry, and names has one for each.
+	checks []store.Check
+	names  []key.Name
+	terms  entry.Terms
 }
 
-func (n *Node) candidatesFor(query keyQuery) (candidates, error) {
-	uses, err := n.findZone(strings.TrimSpace(query.Zone))
-	if err != nil {
-		return candidates{}, err
+func (n *Node) candidatesFor(query keyQuery) (c candidates, err error) {
+	if c.uses, err = n.findZone(strings.TrimSpace(query.Zone)); err != nil {
+		return c, err
 	}
-	budget := uses[0].Budget
-	if _, listed := budget.Roles[config.RoleName(query.Role)]; query.Role != "" && !listed {
-		return candidates{}, apiError(http.StatusBadRequest, "the zone has no role %.64q; its roles are: %s",
-			query.Role, shortList(slices.Sorted(maps.Keys(budget.Roles)), ", "))
+	budget := c.uses[0].Budget
+	if c.terms, err = termsOf(budget, query); err != nil {
+		return c, err
 	}
-	limit := budget.LimitFor(query.Role)
-	if limit == nil {
-		return candidates{}, apiError(http.StatusBadRequest, "the role %q is unlimited, so the zone does not count it", query.Role)
-	}
-
-	c := candidates{names: map[store.Key]key.Name{}, roleUnknown: query.Role == "" && len(budget.Roles) > 0}
-	for _, zone := range uses {
+	for _, zone := range c.uses {
 		names, err := zone.Keys.NamesOf(query.Values)
 		if err != nil {
-			return candidates{}, apiError(http.StatusBadRequest, "%v", err)
+			return c, badRequest(err)
 		}
 		for _, name := range names {
-			if _, known := c.names[name.Key()]; !known {
-				c.names[name.Key()] = name
-				c.checks = append(c.checks, store.Check{Zone: &budget.Zone, Key: name.Key(), Limit: limit, Cost: 1})
+			check := store.Check{Zone: &budget.Zone, Key: name.Key(), Limit: c.terms.Limit, Cost: 1}
+			if !slices.Contains(c.checks, check) {
+				c.checks, c.names = append(c.checks, check), append(c.names, name)
 			}
 		}
 	}
 	if len(c.checks) == 0 {
-		return candidates{}, apiError(http.StatusBadRequest, "the values fit no key of the zone: give one for each placeholder of %s",
-			shortList(templatesOf(uses), " or "))
+		return c, apiError(http.StatusBadRequest, "the values fit no key of the zone: give one for each placeholder of %s",
+			shortList(templatesOf(c.uses), " or "))
 	}
 	return c, nil
+}
+
+func termsOf(budget *policy.Budget, query keyQuery) (entry.Terms, error) {
+	terms := budget.TermsFor(query.Role)
+	_, listed := budget.Roles[config.RoleName(query.Role)]
+	switch events := query.Events; {
+	case query.Role != "" && !listed:
+		return terms, apiError(http.StatusBadRequest, "the zone has no role %.64q; its roles are: %s",
+			query.Role, shortList(slices.Sorted(maps.Keys(budget.Roles)), ", "))
+	case events != nil && (*events < 1 || *events > algorithms.MaxEvents):
+		return terms, apiError(http.StatusBadRequest, "--events must be from 1 to %d", algorithms.MaxEvents)
+	case events != nil:
+		return entry.Terms{Limit: terms.Limit.WithEvents(*events)}, nil
+	case terms.Unlimited:
+		return terms, apiError(http.StatusBadRequest, "the role %q is unlimited, so the zone does not count it", query.Role)
+	}
+	return terms, nil
 }
 
 // findZone forgives letter case.
@@ -81,7 +96,9 @@ func (n *Node) findZone(name string) ([]*policy.Zone, error) {
 func templatesOf(zones []*policy.Zone) (texts []string) {
 	for _, zone := range zones {
 		for _, template := range zone.Keys.Templates {
-			texts = append(texts, template.Text)
+			if texts = append(texts, template.Text); template.AlwaysHasValue() {
+				break
+			}
 		}
 	}
 	slices.Sort(texts)

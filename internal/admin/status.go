@@ -9,9 +9,12 @@ import (
 )
 
 type statusReport struct {
-	Store   storeReport  `json:"store"`
-	Waiting int64        `json:"waiting"`
-	Zones   []zoneReport `json:"zones"`
+	Store   storeReport `json:"store"`
+	Waiting int64       `json:"waiting"`
+	// Entries counts the bans and overrides. EntriesError is why they may be out of date.
+	Entries      int          `json:"entries"`
+	EntriesError string       `json:"entries_error,omitempty"`
+	Zones        []zoneReport `json:"zones"`
 }
 
 type storeReport struct {
@@ -37,18 +40,20 @@ type serverReport struct {
 }
 
 type zoneReport struct {
-	Name       string           `json:"name"`
-	Algorithm  string           `json:"algorithm"`
-	Events     int64            `json:"events"`
-	Window     float64          `json:"window,omitempty"` // seconds
-	Burst      int64            `json:"burst,omitempty"`
-	Roles      []string         `json:"roles,omitempty"`
-	Store      string           `json:"store"`
-	DryRun     bool             `json:"dry_run"`
-	Keys       int64            `json:"keys"`
-	Evictions  int64            `json:"evictions"`
-	CrowdedOut bool             `json:"crowded_out,omitempty"`
-	Totals     map[string]int64 `json:"totals"`
+	Name       string                  `json:"name"`
+	Algorithm  string                  `json:"algorithm"`
+	Events     int64                   `json:"events"`
+	Window     float64                 `json:"window,omitempty"` // seconds
+	Calendar   algorithms.CalendarUnit `json:"calendar,omitempty"`
+	TimeZone   string                  `json:"time_zone,omitempty"`
+	Burst      int64                   `json:"burst,omitempty"`
+	Roles      []string                `json:"roles,omitempty"`
+	Store      string                  `json:"store"`
+	DryRun     bool                    `json:"dry_run"`
+	Keys       int64                   `json:"keys"`
+	Evictions  int64                   `json:"evictions"`
+	CrowdedOut bool                    `json:"crowded_out,omitempty"`
+	Totals     map[string]int64        `json:"totals"`
 }
 
 // storeName says where a zone's counts are kept.
@@ -73,7 +78,10 @@ func (n *Node) status() statusReport {
 			report.Store.Servers = append(report.Store.Servers, server)
 		}
 	}
-	report.Store.Up = n.Backend.Up()
+	if err := n.Backend.Entries.Sync(); err != nil {
+		report.EntriesError = err.Error()
+	}
+	report.Store.Up, report.Entries = n.Backend.Up(), len(n.Engine.Entries.InForce())
 
 	full := n.Backend.Full()
 	for _, name := range n.Zones.Names() {
@@ -86,6 +94,9 @@ func (n *Node) status() statusReport {
 			Store: n.storeName(zone.PerNode), DryRun: zone.DryRun, Keys: keys, Evictions: evictions, Totals: n.Counters.Zone(name).Totals(),
 			CrowdedOut: full && !zone.PerNode && n.Engine.Table.Crowded(name),
 		})
+		if added := &report.Zones[len(report.Zones)-1]; limit.Calendar != nil {
+			added.Calendar, added.TimeZone = limit.Calendar.Unit, limit.Calendar.Location.String()
+		}
 	}
 	return report
 }

@@ -3,6 +3,7 @@
 package audit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -23,15 +24,17 @@ type auditor struct {
 }
 
 // Check audits the server and every zone in it.
-func (t *Tree) Check(w *Warnings) error {
+func (t *Tree) Check(w *Warnings, definitions func() config.Definitions) error {
 	checkTrust(t.server, w)
 	possible := map[string]bool{}
 	for _, limit := range t.limits {
+		_ = limit.options.Resolve(definitions) // like the next error, its own Provision will report it
 		compiled, err := policy.Compile(limit.options)
 		if err != nil {
-			continue // its own Provision will say why
+			continue
 		}
 		around := limit.place()
+		checkUsageMatchers(limit.options, around, w)
 		for _, zone := range compiled.Zones {
 			a := auditor{Tree: t, limit: limit, zone: zone, around: around, place: placeOf(zone, limit.options, around), warnings: w}
 			if err := a.checkZone(); err != nil {
@@ -67,8 +70,13 @@ func (a auditor) checkZone() error {
 	if err := a.checkMatchers(); err != nil {
 		return config.Within("matcher", err)
 	}
-	if err := a.checkRole(); err != nil {
-		return config.Within("role", err)
+	if err := cmp.Or(
+		config.Within("role", a.checkTrusted("role", a.zone.RoleSource)),
+		config.Within("events", a.checkTrusted("limit", a.zone.EventsSource)),
+		config.Within("starts_on", a.checkTrusted("billing day", a.zone.DaySource)),
+		config.Within("usage", a.checkUsage()),
+	); err != nil {
+		return err
 	}
 	return CheckCosts(a.zone, a.limit.options, a.around)
 }

@@ -21,7 +21,7 @@ const (
 		", in the same block as the authentication; where a route block, an order line or JSON sets the order, put it later there"
 )
 
-// checkKeys, checkMatchers and checkRole make sure that a zone reads nothing before it
+// checkKeys, checkMatchers and checkTrusted make sure that a zone reads nothing before it
 // can be trusted, and nothing that is never there.
 func (a auditor) checkKeys() error {
 	for i, t := range a.zone.Keys.Templates {
@@ -83,24 +83,25 @@ func (a auditor) checkMatchers() error {
 	return nil
 }
 
-func (a auditor) checkRole() error {
-	if a.zone.RoleSource == nil {
+// checkTrusted takes a placeholder that says what a client may do, or nil.
+func (a auditor) checkTrusted(what string, source *key.Placeholder) error {
+	if source == nil {
 		return nil
 	}
-	name := a.zone.RoleSource.Name
+	name := source.Name
 	header, isHeader := strings.CutPrefix(name, key.HeaderPrefix)
 	switch {
 	case isHeader && a.beforeForwardAuth(header):
-		return fmt.Errorf("the header %s is read before forward_auth sets it, so a client could pick its role: %s", header, moveAfterAuth)
+		return fmt.Errorf("the header %s is read before forward_auth sets it, so a client could pick its %s: %s", header, what, moveAfterAuth)
 	case isHeader && a.place.AlwaysAfter(sets(header)):
 	case isHeader && a.place.MayBeAfter(sets(header)):
-		a.warn("the role header "+header+" is overwritten on only some of the zone's requests, so on the others a client can pick its role",
+		a.warn("the "+what+" header "+header+" is overwritten on only some of the zone's requests, so on the others a client can pick its "+what,
 			"give the zone the matcher of the forward_auth that sets it, or let that match every request")
 	case isHeader:
-		a.warn("nothing overwrites the role header "+header+" before the zone reads it, so a client can pick its role",
+		a.warn("nothing overwrites the "+what+" header "+header+" before the zone reads it, so a client can pick its "+what,
 			`add "copy_headers `+header+`" to a forward_auth, and put the zone in `+config.AfterAuthDirective)
 	case strings.HasPrefix(name, key.QueryPrefix) || strings.HasPrefix(name, key.CookiePrefix):
-		a.warn("the role {"+name+"} is the client's own text", "take it from a header that forward_auth sets, or from {http.auth.user.*}")
+		a.warn("the "+what+" {"+name+"} is the client's own text", "take it from a header that forward_auth sets, or from {http.auth.user.*}")
 	}
 	return a.checkSupplied(name)
 }

@@ -69,6 +69,13 @@ func ReadTree(server *caddyhttp.Server) *Tree {
 	return t
 }
 
+// AddDefinitions adds the zones that the tree's handlers define.
+func (t *Tree) AddDefinitions(to config.Definitions) {
+	for _, limit := range t.limits {
+		to.Add(limit.options)
+	}
+}
+
 // StrippedPrefixes lists what handle_path and its like may strip on the way to the
 // handler with these options. The tree must have been read after provisioning.
 func (t *Tree) StrippedPrefixes(options *config.HandlerOptions) (prefixes []string) {

@@ -45,6 +45,7 @@ func misplaced(name string) error {
 		{"in the rate_limit of a site, outside any zone", p.handlerOptions(new(HandlerOptions))},
 		{"inside a zone", p.zoneOptions(new(Zone))},
 		{"in the block of algorithm", algorithmOptions(new(Zone))},
+		{"in the block of window", windowOptions(new(Zone))},
 	} {
 		if block.options[strings.ToLower(name)] != nil {
 			return fmt.Errorf("%s is misplaced: it belongs %s", name, block.where)

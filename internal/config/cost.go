@@ -15,7 +15,7 @@ import (
 
 // Costs says how many units a request spends. One that costs 0 is not limited.
 type Costs struct {
-	// The cost of a request that no rule matches, from 0 to 10^9. Default: 1.
+	// The cost of a request that no rule matches, from 0 to 10^13. Default: 1.
 	Default *int64 `json:"default,omitempty"`
 
 	// The first rule that matches wins. A request that can be read in several ways
@@ -34,7 +34,7 @@ type CostRule struct {
 	// Any matchers, in place of method and path.
 	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
 
-	// The units that a matching request spends, from 0 to 10^9. Required.
+	// The units that a matching request spends, from 0 to 10^13. Required.
 	Cost *int64 `json:"cost"`
 }
 

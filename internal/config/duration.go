@@ -16,7 +16,8 @@ var (
 	trailingZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
 )
 
-func parseDuration(text string) (caddy.Duration, error) {
+// ParseDuration takes any letter case, and nothing under a millisecond.
+func ParseDuration(text string) (caddy.Duration, error) {
 	d, err := caddy.ParseDuration(strings.ToLower(text))
 	switch {
 	case err != nil:

@@ -24,7 +24,7 @@ const (
 // HandlerOptions are those of one rate_limit handler.
 type HandlerOptions struct {
 	// The zones, by name. A name is one budget wherever it is used, so all its uses
-	// must give the same limit. Required.
+	// must give the same limit, or be {} for the one that another handler defines. Required.
 	Zones map[string]*Zone `json:"rate_limits,omitempty"`
 
 	// What requests cost, in the zones that have no cost of their own. Default: 1 each.
@@ -36,6 +36,10 @@ type HandlerOptions struct {
 
 	// The requests to leave alone. These must match in every reading. Default: none.
 	ExemptRaw caddyhttp.RawMatcherSets `json:"exempt,omitempty" caddy:"namespace=http.matchers"`
+
+	// The requests to answer with the caller's own standing in the zones, in JSON and at
+	// no cost. Default: none.
+	UsageRaw caddyhttp.RawMatcherSets `json:"usage,omitempty" caddy:"namespace=http.matchers"`
 
 	// The headers that tell clients where they stand: "standard", "epoch", "draft10",
 	// "legacy" or "off". Default: "standard".
@@ -107,6 +111,9 @@ func (h *HandlerOptions) Validate() error {
 	for _, name := range h.ZoneNames() {
 		if h.Zones[name] == nil || strings.TrimSpace(name) == "" {
 			return fmt.Errorf("zone %q needs a name and a limit", name)
+		}
+		if h.Zones[name].IsReference() {
+			continue
 		}
 		if err := h.Zones[name].validate(); err != nil {
 			return InZone(name, err)

@@ -54,8 +54,8 @@ func (a *AppOptions) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// explainJSON rewords the errors of encoding/json that speak of Go.
-func explainJSON(err error) error {
+// ExplainJSONType rewords the error of encoding/json for a wrong type, which speaks of Go.
+func ExplainJSONType(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		wanted := map[string]string{
 			"int": "a whole number", "int64": "a whole number", "float64": "a number",
@@ -65,8 +65,12 @@ func explainJSON(err error) error {
 		if field := strings.TrimPrefix(wrong.Field, "fields."); field != "" {
 			return Within(field, err)
 		}
-		return err
 	}
+	return err
+}
+
+func explainJSON(err error) error {
+	err = ExplainJSONType(err)
 	// encoding/json has no type for this error.
 	quoted, unknown := strings.CutPrefix(err.Error(), "json: unknown field ")
 	if !unknown {

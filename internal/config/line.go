@@ -55,8 +55,11 @@ func (l *line) find(label string) *line {
 	if inner := l.byLabel[label]; inner != nil {
 		return inner
 	}
-	if algorithm := l.byLabel["algorithm"]; algorithm != nil && algorithm.find(label) != algorithm {
-		return algorithm.find(label)
+	// In JSON, the options in these blocks are the zone's own.
+	for _, name := range []string{"algorithm", "window"} {
+		if block := l.byLabel[name]; block != nil && block.find(label) != block {
+			return block.find(label)
+		}
 	}
 	return l
 }

@@ -68,7 +68,7 @@ func storeOptions(s *Store) options {
 		"password":   single(&s.Password, "<password>", parseText),
 		"tls_ca":     single(&s.TLSCA, "<file>", parseText),
 		"prefix":     single(&s.Prefix, "<text>", parseText),
-		"timeout":    single(&s.Timeout, "<duration>", parseDuration),
+		"timeout":    single(&s.Timeout, "<duration>", ParseDuration),
 		"on_failure": single(&s.OnFailure, "local|split|deny", parseText),
 		"leases":     single(&s.Leases, "on|off", parseText),
 	}

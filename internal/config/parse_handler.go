@@ -39,7 +39,7 @@ func ParseHandler(helper httpcaddyfile.Helper, h *HandlerOptions) (Source, error
 	rest := line{block: h.takeForeignOptions(source.root.block)}
 	err = h.CheckSharing(helper.Option(Name) != nil)
 	if err == nil {
-		err = rest.parseBlock(handlerParser{helper}.handlerOptions(h), "zone", "exempt")
+		err = rest.parseBlock(handlerParser{helper}.handlerOptions(h), "zone", "exempt", "usage")
 	}
 	return source, source.Locate(err)
 }
@@ -49,6 +49,7 @@ func (p handlerParser) handlerOptions(h *HandlerOptions) options {
 		"zone":            func(l *line) error { return p.parseZone(l, h) },
 		"cost":            p.costs(&h.Cost),
 		"exempt":          p.matchers(&h.ExemptRaw),
+		"usage":           p.matchers(&h.UsageRaw),
 		"quota_headers":   single(&h.QuotaHeaders, "<style>", parseText),
 		"json_body":       flag(&h.JSONBody),
 		"jitter":          single(&h.Jitter, "<fraction>", parseFraction),
@@ -63,7 +64,7 @@ func parseOneLine(l *line, h *HandlerOptions) error {
 	}
 	name := l.args[0]
 	events, eventsErr := parsePositive[int64](l.args[1])
-	window, windowErr := parseDuration(l.args[2])
+	window, windowErr := parseWindow(l.args[2])
 	h.Zones[name] = &Zone{Key: key.ByClientIP, MaxEvents: events, Window: window}
 	return InZone(name, cmp.Or(Within("events", eventsErr), Within("window", windowErr)))
 }
@@ -83,6 +84,9 @@ func (p handlerParser) matchers(into *caddyhttp.RawMatcherSets) func(*line) erro
 		// An empty match is harmless, while an empty exempt would lift every limit.
 		if err == nil && len(set) == 0 && l.label == "exempt" {
 			err = errors.New("would exempt every request: give @name, or a matcher such as path /health")
+		}
+		if err == nil && len(set) == 0 && l.label == "usage" {
+			err = errors.New("would answer every request: give @name, or a matcher such as path /usage")
 		}
 		if set == nil {
 			set = caddy.ModuleMap{}

@@ -24,14 +24,15 @@ func (p handlerParser) zoneOptions(z *Zone) options {
 	return options{
 		"match":        p.matchers(&z.MatchRaw),
 		"key":          z.parseKeys,
-		"events":       single(&z.MaxEvents, "<n>", parsePositive),
-		"window":       single(&z.Window, "<duration>", parseDuration),
+		"events":       z.parseEvents,
+		"window":       z.parseWindow,
 		"algorithm":    z.parseAlgorithm,
 		"role":         z.parseRoles,
 		"cost":         p.costs(&z.Cost),
-		"delay":        several(&z.Delay, "<duration>...", parseDuration),
+		"delay":        several(&z.Delay, "<duration>...", ParseDuration),
 		"count_status": several(&z.CountStatus, "<status>...", parseStatus),
-		"ban":          single(&z.Ban, "<duration>", parseDuration),
+		"ban":          single(&z.Ban, "<duration>", ParseDuration),
+		"notify_at":    several(&z.NotifyAt, "<percent>...", parsePercent),
 		"ipv4_prefix":  single(&z.IPv4Prefix, "<bits>", parseBits),
 		"ipv6_prefix":  single(&z.IPv6Prefix, "<bits>", parseBits),
 		"store":        single(&z.Store, Memory, parseText),
@@ -43,8 +44,37 @@ func (p handlerParser) zoneOptions(z *Zone) options {
 func algorithmOptions(z *Zone) options {
 	return options{
 		"burst":    single(&z.Burst, "<n>", parsePositive),
-		"max_wait": single(&z.MaxWait, "<duration>", parseDuration),
+		"max_wait": single(&z.MaxWait, "<duration>", ParseDuration),
 	}
+}
+
+func windowOptions(z *Zone) options {
+	return options{
+		"time_zone": single(&z.TimeZone, "<IANA name>", parseText),
+		"starts_on": single((*string)(&z.StartsOn), "<day or placeholder>", func(text string) (string, error) { return parseText(expandBody(text)) }),
+	}
+}
+
+func (z *Zone) parseEvents(l *line) (err error) {
+	numbers := 1
+	if len(l.args) > 0 && strings.Contains(l.args[0], "{") {
+		z.MaxEventsFrom, numbers = expandBody(l.args[0]), 2
+	}
+	if err := l.expect(numbers, numbers, "[<placeholder>] <n>"); err != nil {
+		return err
+	}
+	z.MaxEvents, err = parsePositive[int64](l.args[numbers-1])
+	return err
+}
+
+func (z *Zone) parseWindow(l *line) (err error) {
+	if len(l.args) != 1 {
+		return errors.New(`write "window <duration>", or "window day", "week" or "month" with any time_zone or starts_on in a block`)
+	}
+	if z.Window, err = parseWindow(l.args[0]); err != nil {
+		return err
+	}
+	return l.parseBlock(windowOptions(z))
 }
 
 // expandBody writes out the one shorthand that is ours, and not Caddy's.

@@ -40,14 +40,19 @@ func RoleName(text string) string { return strings.ToLower(strings.TrimSpace(tex
 
 // Source is the placeholder that the roles are read from.
 func (r *Roles) Source() (*key.Placeholder, error) {
-	t, err := key.ParseTemplate(r.Placeholder)
+	return trustedPlaceholder(r.Placeholder, "role", "X-Role")
+}
+
+// trustedPlaceholder reads one that says what a client may do. The header is an example for the error.
+func trustedPlaceholder(text, what, header string) (*key.Placeholder, error) {
+	t, err := key.ParseTemplate(text)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(t.Placeholders) != 1 || r.Placeholder != "{"+t.Placeholders[0].Name+"}":
-		return nil, errors.New("needs exactly one placeholder, such as {http.request.header.X-Role}")
+	case len(t.Placeholders) != 1 || text != "{"+t.Placeholders[0].Name+"}":
+		return nil, fmt.Errorf("needs exactly one placeholder, such as {%s%s}", key.HeaderPrefix, header)
 	case t.ReadsBody():
-		return nil, errors.New("the body is the client's own text: take the role from your authentication")
+		return nil, fmt.Errorf("the body is the client's own text: take the %s from your authentication", what)
 	}
 	return t.Placeholders[0], nil
 }

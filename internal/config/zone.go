@@ -9,6 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/key"
 )
 
 const (
@@ -16,7 +17,8 @@ const (
 	maxDelays   = 100
 )
 
-// Zone is one limit, counted apart for each key.
+// Zone is one limit, counted apart for each key. One without any option, {}, stands for
+// the zone of its name that another handler defines.
 type Zone struct {
 	// The requests that the zone applies to, in any of their readings. Default: all.
 	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
@@ -30,21 +32,33 @@ type Zone struct {
 	FallbackKeys []string `json:"fallback_keys,omitempty"`
 
 	// The units allowed in each window or, for "concurrency", the requests in flight.
-	// From 1 to 10^9. Required.
+	// From 1 to 10^13. Required.
 	MaxEvents int64 `json:"max_events,omitempty"`
 
-	// The time in which max_events are allowed, from 1ms to 366d. Required, except by
-	// "concurrency".
-	Window caddy.Duration `json:"window,omitempty"`
+	// A placeholder whose number replaces max_events and a role's limit. A client must not
+	// be able to set it: take it from your authentication.
+	MaxEventsFrom string `json:"max_events_from,omitempty"`
+
+	// The time in which max_events are allowed: from 1ms to 366d, or "day", "week" or "month"
+	// by the calendar. Required, except by "concurrency".
+	Window Window `json:"window,omitzero"`
+
+	// The IANA time zone of a calendar window. Default: "UTC".
+	TimeZone string `json:"time_zone,omitempty"`
+
+	// The first day of a calendar window: 1 to 31, a weekday, or a placeholder that a client
+	// cannot set. Default: 1, or "monday".
+	StartsOn Day `json:"starts_on,omitempty"`
 
 	// How to count: "sliding_log", "sliding_counter", "fixed_window", "token_bucket",
-	// "leaky_bucket" or "concurrency". Default: "sliding_log".
+	// "leaky_bucket" or "concurrency". Default: "sliding_log", or "fixed_window" for a calendar window.
 	Algorithm string `json:"algorithm,omitempty"`
 
 	// The units that a token bucket holds. Default: max_events.
 	Burst int64 `json:"burst,omitempty"`
 
-	// The longest that a request waits in a leaky bucket, up to 1h. Default: 10s.
+	// The longest that a request waits in a leaky bucket, or for a slot of "concurrency",
+	// up to 1h. Default: 10s in a bucket, and no wait for a slot.
 	MaxWait caddy.Duration `json:"max_wait,omitempty"`
 
 	// Other limits than max_events, for the clients that have certain roles.
@@ -61,6 +75,10 @@ type Zone struct {
 
 	// How long a key stays out once it has been refused, up to 366d. Default: no ban.
 	Ban caddy.Duration `json:"ban,omitempty"`
+
+	// The percentages of a key's limit at which to emit the event rate_limit_threshold,
+	// once in each window.
+	NotifyAt []Percent `json:"notify_at,omitempty"`
 
 	// The leading bits of an IPv4 address that make one client. Default: 32.
 	IPv4Prefix int `json:"ipv4_prefix,omitempty"`
@@ -80,7 +98,19 @@ type Zone struct {
 
 // NamedAlgorithm is nil if the name is unknown.
 func (z *Zone) NamedAlgorithm() *algorithms.Algorithm {
-	return algorithms.Named(cmp.Or(z.Algorithm, algorithms.SlidingLog.Name))
+	usual := algorithms.SlidingLog
+	if z.Window.Unit != "" {
+		usual = algorithms.FixedWindow
+	}
+	return algorithms.Named(cmp.Or(z.Algorithm, usual.Name))
+}
+
+// EventsSource is nil if the limit comes from no placeholder.
+func (z *Zone) EventsSource() (*key.Placeholder, error) {
+	if z.MaxEventsFrom == "" {
+		return nil, nil
+	}
+	return trustedPlaceholder(z.MaxEventsFrom, "limit", "X-Limit")
 }
 
 func (z *Zone) validate() error {
@@ -95,7 +125,10 @@ func (z *Zone) validate() error {
 	case algorithm == nil:
 		return Mistake("algorithm", "%q is unknown: write one of %s", z.Algorithm, algorithmsThatTake(""))
 	}
-	return cmp.Or(z.checkOptionsOf(algorithm), z.checkRanges(), Within("role", z.Role.validate(algorithm)), z.Cost.validate())
+	_, eventsErr := z.EventsSource()
+	_, calendarErr := z.Calendar()
+	return cmp.Or(z.checkOptionsOf(algorithm), z.checkRanges(), Within("events", eventsErr), calendarErr,
+		Within("role", z.Role.validate(algorithm)), z.Cost.validate())
 }
 
 // checkOptionsOf finds what the algorithm cannot use, and what it cannot do without.
@@ -104,12 +137,13 @@ func (z *Zone) checkOptionsOf(algorithm *algorithms.Algorithm) error {
 		name  string
 		isSet bool
 	}{
-		{"window", z.Window != 0},
+		{"window", z.Window != Window{}},
 		{"burst", z.Burst != 0},
 		{"max_wait", z.MaxWait != 0},
 		{"delay", len(z.Delay) > 0},
 		{"count_status", len(z.CountStatus) > 0},
 		{"ban", z.Ban != 0},
+		{"notify_at", len(z.NotifyAt) > 0},
 	} {
 		if option.isSet && !algorithm.Takes(option.name) {
 			return Mistake(option.name, "%s cannot use it: remove it, or choose an algorithm that can (%s)", algorithm.Name, algorithmsThatTake(option.name))
@@ -119,8 +153,10 @@ func (z *Zone) checkOptionsOf(algorithm *algorithms.Algorithm) error {
 	switch {
 	case z.MaxEvents == 0:
 		return Mistake("events", "is required (max_events in JSON), and must be from 1 to %d", algorithms.MaxEvents)
-	case algorithm.Takes("window") && z.Window == 0:
-		return Mistake("window", "is required, and must be from 1ms to 366d")
+	case algorithm.Takes("window") && z.Window == Window{}:
+		return Mistake("window", "is required, and must be from 1ms to 366d, or day, week or month")
+	case z.Window.Unit != "" && algorithm != algorithms.FixedWindow:
+		return Mistake("algorithm", "a calendar window is a fixed window, so %s cannot count it: remove the algorithm, or write a duration such as 30d", algorithm.Name)
 	case len(z.Delay) > maxDelays:
 		return Mistake("delay", "takes at most %d waits", maxDelays)
 	}
@@ -133,7 +169,7 @@ func (z *Zone) checkRanges() error {
 	err := cmp.Or(
 		checkCount("events", z.MaxEvents, 1),
 		checkCount("burst", cmp.Or(z.Burst, 1), 1),
-		checkDuration("window", cmp.Or(z.Window, least), algorithms.MaxWindow),
+		checkDuration("window", cmp.Or(z.Window.Span, least), algorithms.MaxWindow),
 		checkDuration("max_wait", cmp.Or(z.MaxWait, least), longestWait),
 		checkDuration("ban", cmp.Or(z.Ban, least), algorithms.MaxWindow),
 	)

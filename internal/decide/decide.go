@@ -19,6 +19,10 @@ func Request(waiter *limiter.Waiter, demand *policy.Demand, trail *Trail) *Outco
 		o.Err = demand.Err
 		return o
 	}
+	if demand.AsksUsage {
+		o.findUsage()
+		return o
+	}
 	o.reserve()
 
 	if unreadable := demand.Unreadable(); unreadable != nil && !o.Refused() {
@@ -34,6 +38,9 @@ func Request(waiter *limiter.Waiter, demand *policy.Demand, trail *Trail) *Outco
 // the body is unreadable, or a flood of bad bodies would be free.
 func (o *Outcome) reserve() {
 	d := o.Demand
+	if o.isBanned() {
+		return
+	}
 	if d.Unreadable() == nil {
 		if d.EnforcesBody() && len(d.Checks) > 0 {
 			judged := o.waiter.Judge(d.Checks)
@@ -49,7 +56,7 @@ func (o *Outcome) reserve() {
 	}
 
 	switch {
-	case len(d.Checks) == 0:
+	case o.isBanned() || len(d.Checks) == 0:
 	case d.Unreadable() != nil:
 		o.Reservation = o.waiter.Reserve(d.Checks) // it gets an error anyway, so it need not wait
 	default:
@@ -57,6 +64,15 @@ func (o *Outcome) reserve() {
 		o.passedGates = len(gates) > 0
 		o.waiter.Admit(o.Trail.client, d.Request, d.Checks, gates, &o.Reservation)
 	}
+}
+
+// isBanned refuses a request that an operator has banned. It is asked again once the body has given its keys.
+func (o *Outcome) isBanned() bool {
+	left := o.Demand.NarrowToBan()
+	if left > 0 {
+		o.Reservation = o.waiter.Ban(o.Demand.Checks, left)
+	}
+	return left > 0
 }
 
 // findRefusal runs before the outcome is on its trail.

@@ -9,7 +9,7 @@ import (
 )
 
 // An Outcome is what one handler made of one request. The request goes on unless it
-// has an Err or a Refusal, or is Abandoned.
+// has an Err, a Refusal or Usage, or is Abandoned.
 type Outcome struct {
 	Demand *policy.Demand
 	limiter.Reservation
@@ -18,7 +18,9 @@ type Outcome struct {
 	Err error
 	// Refusal is set if a limit stops it, or cannot be checked.
 	Refusal *Refusal
-	Trail   *Trail
+	// Usage is set, by zone, if the request only asks for that.
+	Usage map[string]Usage
+	Trail *Trail
 
 	waiter      *limiter.Waiter
 	awaitsBody  bool     // some dry runs have been left for later
@@ -35,7 +37,7 @@ type Outcome struct {
 
 // An Answer is one zone's, for one of the request's keys.
 type Answer struct {
-	policy.Origin
+	*policy.Origin
 	Result *store.Result
 }
 
@@ -49,7 +51,7 @@ type Refusal struct {
 // Answers yields them all. Those of one zone come in a row.
 func (o *Outcome) Answers(yield func(Answer) bool) {
 	for i := range o.Results {
-		if !yield(Answer{o.Demand.Origins[i], &o.Results[i]}) {
+		if !yield(Answer{&o.Demand.Origins[i], &o.Results[i]}) {
 			return
 		}
 	}

@@ -55,6 +55,11 @@ func (t *Trail) add(o *Outcome) {
 			t.stoppedBy = append(t.stoppedBy, invalid.Zone.Name)
 		}
 	}
+	for i := range o.Demand.Bans {
+		if zone := o.Demand.Bans[i].Zone; zone.DryRun {
+			t.stoppedBy = append(t.stoppedBy, zone.Name)
+		}
+	}
 	for i := range o.Results {
 		if result := &o.Results[i]; result.Zone.DryRun && (result.Verdict != algorithms.Allowed || result.Err != nil) {
 			t.stoppedBy = append(t.stoppedBy, result.Zone.Name)

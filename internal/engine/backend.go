@@ -4,9 +4,14 @@ import (
 	"slices"
 	"sync"
 
+	"go.uber.org/zap"
+	"time"
+
+	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/lease"
+	"github.com/caddysluice/caddy-sluice/store/memory"
 	"github.com/caddysluice/caddy-sluice/store/pernode"
 	"github.com/caddysluice/caddy-sluice/store/redis"
 	"github.com/caddysluice/caddy-sluice/store/refusals"
@@ -17,10 +22,17 @@ type Backend struct {
 	*limiter.Waiter
 	Store store.Store
 	// Redis and Leases are nil if counts are kept in memory.
-	Redis  *redis.Store
-	Leases *lease.Store
+	Redis   *redis.Store
+	Leases  *lease.Store
+	Entries *entry.Keeper
 
-	started sync.Once
+	local    *memory.Store
+	log      func() *zap.Logger
+	timeout  time.Duration
+	started  sync.Once
+	replaced chan struct{}
+	// stopFollowing closes replaced.
+	stopFollowing func()
 }
 
 // OpenMemory returns a backend that counts in the engine's table.
@@ -39,7 +51,7 @@ func (e *Engine) OpenRedis(config redis.Config, onFailure lease.Failure) (*Backe
 		leases.Close()
 		shared.Close()
 	})
-	b.Redis, b.Leases = shared, leases
+	b.Redis, b.Leases, b.Entries, b.timeout = shared, leases, entry.NewKeeper(e.Entries, shared.Log()), config.Timeout
 	return b, nil
 }
 
@@ -51,7 +63,13 @@ func (e *Engine) wrap(shared store.Shared, options lease.Options) (store.Store, 
 }
 
 func (e *Engine) newBackend(s store.Store, closeStore func()) *Backend {
-	return &Backend{Waiter: limiter.NewWaiter(limiter.New(s, e.clock, closeStore), e.Queue), Store: s}
+	b := &Backend{Store: s, Entries: entry.NewKeeper(e.Entries, nil), local: e.Table, log: e.options.Log, replaced: make(chan struct{})}
+	b.stopFollowing = sync.OnceFunc(func() { close(b.replaced) })
+	b.Waiter = limiter.NewWaiter(limiter.New(s, e.clock, func() {
+		b.stopFollowing()
+		closeStore()
+	}), e.Queue)
+	return b
 }
 
 // Start connects, and begins the work that no request calls for. A config that is only
@@ -59,16 +77,27 @@ func (e *Engine) newBackend(s store.Store, closeStore func()) *Backend {
 func (b *Backend) Start() {
 	if b.Redis != nil {
 		b.Redis.Connect()
-		b.started.Do(b.Leases.Start)
+		b.started.Do(func() {
+			b.Leases.Start()
+			b.followEntries(b.timeout)
+		})
 	}
 }
 
 // HandBack returns the leases of a backend that no config uses any more. Its last
 // requests may keep it open for days.
 func (b *Backend) HandBack() {
+	b.stopFollowing()
 	if b.Leases != nil {
 		b.Leases.HandBack()
 	}
+}
+
+// IsFirst reserves a check whose limit is 1. The node's copy answers all who come later.
+func (b *Backend) IsFirst(check store.Check) bool {
+	known := b.local.Peek([]store.Check{check})
+	defer known.Recycle()
+	return known[0].Used == 0 && b.Store.Reserve([]store.Check{check})[0].Reserved
 }
 
 // Up reports whether all of the store is in use.

@@ -9,14 +9,20 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
+	"github.com/caddysluice/caddy-sluice/internal/statefile"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/lease"
 	"github.com/caddysluice/caddy-sluice/store/memory"
 	"github.com/caddysluice/caddy-sluice/store/table"
 )
 
-const sweepInterval = 10 * time.Second
+const (
+	sweepInterval = 10 * time.Second
+	// saveInterval is about what a crash loses.
+	saveInterval = 15 * time.Second
+)
 
 // Options are all optional.
 type Options struct {
@@ -36,6 +42,10 @@ type Engine struct {
 	// Table is both the memory store and the node's copy of Redis.
 	Table *memory.Store
 	Queue *limiter.WaitQueue
+	// Entries stay when the store changes, and are then written to the new one.
+	Entries *entry.List
+	// State saves nothing until it is opened.
+	State *statefile.File
 	// Sources counts for all backends.
 	Sources store.Sources
 
@@ -48,16 +58,26 @@ type Engine struct {
 
 // New returns an engine that must be closed.
 func New(options Options) *Engine {
+	if options.Log == nil {
+		options.Log = zap.NewNop
+	}
 	e := &Engine{
 		Queue: limiter.NewWaitQueue(), options: options,
 		clock: cmp.Or[limiter.Clock](options.Clock, limiter.SystemClock{}), closed: make(chan struct{}),
 	}
+	now := func() algorithms.Micros { return algorithms.Micros(e.clock.Now().UnixMicro()) }
 	if options.Clock != nil {
-		e.storeClock = func() algorithms.Micros { return algorithms.Micros(options.Clock.Now().UnixMicro()) }
+		e.storeClock = now
 	}
 	e.Table = memory.New(e.storeClock)
 	e.node = lease.NewNode(e.Table.Table)
-	go limiter.Every(e.clock, sweepInterval, e.closed, e.Table.Sweep)
+	e.Entries = entry.NewList(now)
+	e.State = statefile.New(e.Table.Table, e.Entries, options.Log)
+	go limiter.Every(e.clock, sweepInterval, e.closed, func() {
+		e.Table.Sweep()
+		e.Entries.Sweep()
+	})
+	go limiter.Every(e.clock, saveInterval, e.closed, e.Save)
 	return e
 }
 
@@ -69,15 +89,19 @@ func (e *Engine) SetCaps(maxKeys, maxWaiting int) {
 
 // LogUnsent says what Redis has missed, if anything. It is for a process that exits.
 func (e *Engine) LogUnsent() {
-	if unsent := e.node.Unsent(); unsent.Keys > 0 && e.options.Log != nil {
+	if unsent := e.node.Unsent(); unsent.Keys > 0 {
 		e.options.Log().Warn("exiting before Redis has been told all that was counted here", zap.Int64("keys", unsent.Keys),
 			zap.Int64("units", unsent.Units), zap.Int64("settlements", unsent.Settlements), zap.Int64("bans", unsent.Bans))
 	}
 }
 
-// Close turns away the requests that wait, and stops the sweeping. Each backend is
-// retired by itself.
+// Save writes the state to disk, and logs a failure.
+func (e *Engine) Save() { _ = e.State.Save() }
+
+// Close turns away the requests that wait, stops the sweeping, and saves the state. Each
+// backend is retired by itself.
 func (e *Engine) Close() {
 	e.Queue.Close()
 	close(e.closed)
+	e.Save()
 }

@@ -113,7 +113,7 @@ func TestNoTwoListsOfValuesShareAKey(t *testing.T) {
 	for _, a := range texts {
 		for _, b := range texts {
 			values := []value{{text: a}, {text: b}}
-			key := hash(new(Template), values)
+			key := hash(new([16]byte), values)
 			if other, taken := seen[key]; taken {
 				t.Fatalf("%q, %q and %q, %q", a, b, other[0].text, other[1].text)
 			}

@@ -3,7 +3,7 @@ package key
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/caddysluice/caddy-sluice/internal/key/field"
@@ -53,9 +53,17 @@ func (id *Identity) Len() int { return id.names }
 // Key returns the key of name n, for n below Len.
 func (id *Identity) Key(n int) store.Key {
 	if id.names == 1 {
-		return hash(id.template, id.values)
+		return hash(&id.template.seed, id.values)
 	}
 	return id.Name(n).Key()
+}
+
+// Subject returns that of name n, for n below Len.
+func (id *Identity) Subject(n int) [16]byte {
+	if id.names == 1 {
+		return hash(&id.template.subjectSeed, id.values)
+	}
+	return id.Name(n).Subject()
 }
 
 // Name returns name n, for n below Len.
@@ -77,35 +85,52 @@ type Name struct {
 }
 
 // Key is what stores know the name by.
-func (n Name) Key() store.Key { return hash(n.template, n.values) }
+func (n Name) Key() store.Key { return hash(&n.template.seed, n.values) }
+
+// Subject is what entries know the name by.
+func (n Name) Subject() [16]byte { return hash(&n.template.subjectSeed, n.values) }
+
+// Values has one for each placeholder.
+func (n Name) Values() []string {
+	texts := make([]string, len(n.values))
+	for i, v := range n.values {
+		texts[i] = n.masks.textOf(v)
+	}
+	return texts
+}
+
+// Addresses are those of its values that are one, cut to the zone's prefix.
+func (n Name) Addresses() (addresses []netip.Addr) {
+	for _, v := range n.values {
+		if v.address.IsValid() {
+			addresses = append(addresses, v.address)
+		}
+	}
+	return addresses
+}
+
+// IsZero is true where a request has been given no name.
+func (n Name) IsZero() bool { return n.template == nil }
 
 // String writes the name as an operator would read it.
-func (n Name) String() string {
+func (n Name) String() string { return n.format(n.masks.textOf) }
+
+func (n Name) format(textOf func(value) string) string {
 	values := n.values
 	return placeholderSyntax.ReplaceAllStringFunc(n.template.Text, func(found string) string {
 		if found[0] == '\\' {
 			return found[1:]
 		}
-		text := n.masks.textOf(values[0])
+		text := textOf(values[0])
 		values = values[1:]
 		return text
 	})
 }
 
-// ShortName is Name with at most that many characters of each value, since one may be as
-// long as a body. It is only good for String.
-func (id *Identity) ShortName(n, length int) *Name {
-	name := id.Name(n)
-	for i := range name.values {
-		name.values[i].text = fmt.Sprintf("%.*s", length, name.values[i].text)
-	}
-	return &name
-}
-
 // hash takes each value with its kind and length, so that no two lists collide. The
 // result names what is in Redis, so it must never change.
-func hash(t *Template, values []value) store.Key {
-	input := append(make([]byte, 0, 64), t.seed[:]...)
+func hash(seed *[16]byte, values []value) store.Key {
+	input := append(make([]byte, 0, 64), seed[:]...)
 	for _, v := range values {
 		if v.address.IsValid() {
 			bytes := v.address.As16()

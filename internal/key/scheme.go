@@ -26,7 +26,10 @@ type Scheme struct {
 // values there are, if a template can be partly there, and then the client IP alone.
 // Keys depend on the limit's algorithm and window only.
 func NewScheme(zone string, limit *algorithms.Limit, texts []string, masks Masks) (*Scheme, error) {
-	s := &Scheme{masks: masks}
+	s, window := &Scheme{masks: masks}, fmt.Sprint(int64(limit.Window))
+	if limit.Calendar != nil {
+		window = string(limit.Calendar.Unit) // not its day or time zone, or moving those would give fresh quota
+	}
 	add := func(text string) (*Template, error) {
 		text = strings.TrimSpace(text)
 		if text == "" {
@@ -36,8 +39,10 @@ func NewScheme(zone string, limit *algorithms.Limit, texts []string, masks Masks
 		if err != nil {
 			return nil, err
 		}
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %s %d %q", zone, limit.Algorithm.Name, limit.Window, text))
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %s %s %q", zone, limit.Algorithm.Name, window, text))
 		t.seed, s.Templates = [16]byte(sum[:]), append(s.Templates, t)
+		sum = sha256.Sum256(fmt.Appendf(nil, "%q %q", zone, text))
+		t.subjectSeed = [16]byte(sum[:])
 		return t, nil
 	}
 

@@ -22,6 +22,8 @@ type Template struct {
 	// seed keeps apart the keys of different zones and templates, and the stored states
 	// that different algorithms or windows could not share.
 	seed [16]byte
+	// subjectSeed is the same under any algorithm and window.
+	subjectSeed [16]byte
 }
 
 // ParseTemplate reads text with placeholders in braces. A backslash escapes a brace.

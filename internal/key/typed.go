@@ -22,6 +22,9 @@ func (s *Scheme) NamesOf(typed []string) (names []Name, err error) {
 		for n := 0; fits && n < id.Len(); n++ {
 			names = append(names, id.Name(n))
 		}
+		if t.AlwaysHasValue() {
+			break // no request gets to the later ones
+		}
 	}
 	return names, nil
 }

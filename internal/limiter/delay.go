@@ -10,6 +10,9 @@ import (
 // reserve asks the store for every check but those for which another request has
 // left a turn, which is paid for already.
 func (a *admission) reserve() {
+	if a.yieldsToLine() {
+		return
+	}
 	if spares := a.waiter.turns.takeSpares(a.checks); spares != nil {
 		a.reserveBeside(spares)
 		return

@@ -7,7 +7,9 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
@@ -59,6 +61,26 @@ func (l *Limiter) Judge(checks []store.Check) Reservation {
 	r.ask(l.store.Judge, checks)
 	return r
 }
+
+// Peek says where some keys stand, and changes nothing.
+func (l *Limiter) Peek(checks []store.Check) store.Results {
+	l.open.Add(1)
+	defer l.end()
+	return l.store.Peek(checks)
+}
+
+// Ban refuses a request for a span, and asks no store. The caller must End what it returns.
+func (l *Limiter) Ban(checks []store.Check, span algorithms.Micros) Reservation {
+	r := l.begin(checks)
+	r.At, r.Results = l.clock.Now(), store.ResultsFor(checks)
+	for i := range r.Results {
+		r.Results[i].Result = algorithms.Result{Verdict: algorithms.Refused, Wait: span, Ban: span}
+	}
+	return r
+}
+
+// Now is the time by the limiter's clock.
+func (l *Limiter) Now() time.Time { return l.clock.Now() }
 
 // begin gives the checks their request's number.
 func (l *Limiter) begin(checks []store.Check) Reservation {

@@ -24,6 +24,8 @@ const (
 type renewer struct {
 	store store.Store
 	clock Clock
+	// onFreed is told each key of which a slot has been freed.
+	onFreed func(store.Key)
 
 	mu       sync.Mutex
 	renewals map[*renewal]struct{}
@@ -39,7 +41,7 @@ type renewal struct {
 }
 
 func newRenewer(s store.Store, clock Clock) *renewer {
-	rn := &renewer{store: s, clock: clock, renewals: map[*renewal]struct{}{}, closing: make(chan struct{}), closed: make(chan struct{})}
+	rn := &renewer{store: s, clock: clock, onFreed: func(store.Key) {}, renewals: map[*renewal]struct{}{}, closing: make(chan struct{}), closed: make(chan struct{})}
 	go func() {
 		defer close(rn.closed)
 		Every(clock, renewTick, rn.closing, rn.renewDue)
@@ -96,6 +98,9 @@ func (rn *renewer) freeSlots(r *renewal) {
 		refunds[i] = receipt.Refund()
 	}
 	rn.store.Settle(refunds)
+	for _, receipt := range r.receipts {
+		rn.onFreed(receipt.Key)
+	}
 }
 
 func (rn *renewer) renewDue() {

@@ -21,6 +21,8 @@ type Reservation struct {
 	Abandoned bool
 	// CouldNotWait is set if the request was refused because the wait queue was full or closed.
 	CouldNotWait bool
+	// Queued is set if it has waited for a slot.
+	Queued bool
 
 	limiter        *Limiter
 	slots, pending *renewal
@@ -42,9 +44,14 @@ func (r *Reservation) startRenewing() {
 func (r *Reservation) Admitted() bool { return !r.Abandoned && !r.Results.BlockedOrFailed() }
 
 // Refused reports whether the request is out for good: a limit refuses it or cannot be
-// checked. It is false if only pending reservations keep it out.
+// checked. It is false if it only lacks what it may wait for: a slot, or the end of pending reservations.
 func (r *Reservation) Refused() bool {
-	return r.Failure() != nil || !r.Admitted() && r.onlyBusy() == nil
+	for i := range r.Results {
+		if result := &r.Results[i]; result.Failed() || result.Blocks() && result.Verdict != algorithms.Busy && !lacksSlot(result) {
+			return true
+		}
+	}
+	return false
 }
 
 // onlyBusy returns a busy result if no other verdict blocks the request, or else nil.
@@ -153,6 +160,7 @@ func (r *Reservation) settle(keep func(*store.Result) bool) {
 		case keep(result):
 			pending, settlements = append(pending, result), append(settlements, result.Receipt().Keep())
 		default:
+			result.Refunded = true
 			pending, settlements = append(pending, result), append(settlements, result.Receipt().Refund())
 		}
 	}
@@ -165,7 +173,7 @@ func (r *Reservation) settle(keep func(*store.Result) bool) {
 	r.settled, r.pending = true, nil
 	passed := algorithms.Micros(l.clock.Now().Sub(r.At).Microseconds())
 	for n, after := range l.store.Settle(settlements) {
-		pending[n].Used, pending[n].Reset = after.Used, after.Reset+passed
+		pending[n].Used, pending[n].Pending, pending[n].Reset = after.Used, after.Pending, after.Reset+passed
 		l.onSettled(after.Key)
 	}
 }

@@ -30,12 +30,12 @@ type Waiter struct {
 
 // NewWaiter takes over a limiter that is not in use yet.
 func NewWaiter(l *Limiter, queue *WaitQueue) *Waiter {
-	l.onSettled = queue.lines.callFirst
+	l.onSettled, l.renewer.onFreed = queue.lines.callFirst, queue.slots.freed
 	return &Waiter{Limiter: l, Queue: queue, turns: turns{store: l.store, clock: l.clock, byBucket: map[bucketID]*bucket{}}}
 }
 
-// Admit is Reserve with its waits: for the pending reservations that keep the request
-// out, for its delay, and for its gates, if it has any. It returns when the request may
+// Admit is Reserve with its waits: for slots, for the pending reservations that keep the
+// request out, for its delay, and for its gates, if it has any. It returns when the request may
 // go on, or has been turned away. The caller must End the reservation, which it has made room for.
 func (w *Waiter) Admit(ctx context.Context, client Client, checks, gates []store.Check, into *Reservation) {
 	if len(gates) == 0 && !slices.ContainsFunc(checks, mayWaitOrSettle) {
@@ -55,9 +55,7 @@ func (w *Waiter) admit(ctx context.Context, client Client, checks, gates []store
 		return
 	}
 	a.reserve()
-	if a.onlyBusy() != nil {
-		a.awaitPending()
-	}
+	a.awaitRoom()
 	if a.Admitted() {
 		a.startRenewing()
 		a.awaitDelay()
@@ -66,6 +64,18 @@ func (w *Waiter) admit(ctx context.Context, client Client, checks, gates []store
 		a.awaitGates(gates)
 	}
 	a.leaveQueue()
+}
+
+// awaitRoom follows a request from one line to the next, since it has to find room in all at once.
+func (a *admission) awaitRoom() {
+	for goesOn := true; goesOn && !a.Abandoned; {
+		if i := a.awaitedSlot(); i >= 0 {
+			goesOn = a.awaitSlot(i)
+		} else if goesOn = a.onlyBusy() != nil; goesOn {
+			a.awaitPending()
+			goesOn = a.onlyBusy() == nil
+		}
+	}
 }
 
 // An admission is one request's way through its waits. It enters the queue at most once.
@@ -77,6 +87,9 @@ type admission struct {
 	checks []store.Check
 
 	leave, resume func() // set while it is in the queue
+	// arrival and arrived are set once it has met a limit that queues for slots.
+	arrival uint64
+	arrived time.Time
 }
 
 func (a *admission) now() time.Time { return a.waiter.clock.Now() }

@@ -28,6 +28,7 @@ type WaitQueue struct {
 	byAddress map[netip.Addr]int64
 
 	lines lines
+	slots slotLines
 
 	closeOnce sync.Once
 	closed    chan struct{}
@@ -37,7 +38,7 @@ type WaitQueue struct {
 func NewWaitQueue() *WaitQueue {
 	q := &WaitQueue{
 		byKey: map[store.Key]int64{}, byAddress: map[netip.Addr]int64{},
-		lines: lines{byKey: map[store.Key]*line{}}, closed: make(chan struct{}),
+		lines: lines{byKey: map[store.Key]*line{}}, slots: slotLines{byKey: map[store.Key][]*place{}}, closed: make(chan struct{}),
 	}
 	q.SetCapacity(DefaultCapacity)
 	return q

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/caddysluice/caddy-sluice/internal/top"
 )
 
 // An effect is what one zone did to one request. Metrics call it the outcome.
@@ -28,15 +30,18 @@ var effectLabels = [effectCount]string{
 }
 
 // A Tally counts what one zone has done to requests.
-type Tally [effectCount]atomic.Int64
+type Tally struct {
+	effects [effectCount]atomic.Int64
+	Top     top.Zone
+}
 
-func (t *Tally) count(e effect) { t[e].Add(1) }
+func (t *Tally) count(e effect) { t.effects[e].Add(1) }
 
 // Totals returns the counts by their label.
 func (t *Tally) Totals() map[string]int64 {
 	totals := make(map[string]int64, effectCount)
 	for e, label := range effectLabels {
-		totals[label] = t[e].Load()
+		totals[label] = t.effects[e].Load()
 	}
 	return totals
 }

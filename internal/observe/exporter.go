@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/caddysluice/caddy-sluice/internal/engine"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
 )
 
 // An Exporter shows Prometheus the counters, and the gauges of one config.
@@ -53,12 +54,13 @@ var (
 	crowded   = prometheus.NewDesc(prefix+"crowded_out", "1 while a full Redis takes no new keys of the zone, so that each node counts those alone.", []string{"zone"}, nil)
 	sources   = prometheus.NewDesc(prefix+"store_decisions_total", "Decisions in shared zones, by their source. Those of lease and repeat did not wait for Redis.", []string{"source"}, nil)
 	leases    = prometheus.NewDesc(prefix+"leases", "Leases that this process holds.", nil, nil)
+	entries   = prometheus.NewDesc(prefix+"entries", "Bans and overrides that operators have made.", nil, nil)
 	waiting   = prometheus.NewDesc(prefix+"waiting", "Requests held now.", nil, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{decisions, keys, evictions, storeUp, storeFull, crowded, sources, leases, waiting} {
+	for _, desc := range []*prometheus.Desc{decisions, keys, evictions, storeUp, storeFull, crowded, sources, leases, entries, waiting} {
 		out <- desc
 	}
 	e.counters.storeErrors.Describe(out)
@@ -75,6 +77,10 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(keys, prometheus.GaugeValue, float64(kept), zone)
 		out <- prometheus.MustNewConstMetric(evictions, prometheus.CounterValue, float64(evicted), zone)
 	}
+	if banned := e.counters.Zone(policy.AddressBans).effects[refused].Load(); banned > 0 && !slices.Contains(e.zoneNames(), policy.AddressBans) {
+		out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(banned), policy.AddressBans, effectLabels[refused])
+	}
+	out <- prometheus.MustNewConstMetric(entries, prometheus.GaugeValue, float64(e.engine.Entries.Len()))
 	if e.backend.Redis != nil {
 		e.collectShared(out)
 	}

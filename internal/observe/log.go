@@ -10,7 +10,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/decide"
+	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
 	"github.com/caddysluice/caddy-sluice/internal/request"
@@ -60,14 +62,35 @@ func (l *zoneLog) exceeded(o *decide.Outcome, answer decide.Answer) {
 	if l.skips() {
 		return
 	}
-	message, key := "rate limit exceeded", zap.Skip()
+	message, name := "rate limit exceeded", zap.Skip()
 	if l.zone.DryRun {
 		message = "rate limit would be exceeded (dry run)"
 	}
-	if answer.LoggedName != nil {
-		key = clientText("key", answer.LoggedName.String())
+	if o.Demand.Policy.Options.LogKey && !answer.Name.IsZero() {
+		name = clientText("key", answer.Name.Short().String())
 	}
-	l.write(message, o.Demand.Request, zap.String("cause", causeOf(o, answer)), zap.Duration("wait", answer.Result.RetryAfter().Duration()), key)
+	l.write(message, o.Demand.Request, zap.String("cause", causeOf(o, answer)), zap.Duration("wait", answer.Result.RetryAfter().Duration()), name)
+}
+
+// threshold is never skipped: the store has already made it rare.
+func (l *zoneLog) threshold(percent config.Percent, used, limit int64, name zap.Field) {
+	fields := []zap.Field{zap.String("zone", l.zone.Name), zap.Int("percent", int(percent)), zap.Int64("used", used), zap.Int64("limit", limit), name}
+	if l.zone.DryRun {
+		fields = append(fields, zap.Bool("dry_run", true))
+	}
+	l.logger.Info("rate limit threshold reached", fields...)
+}
+
+func (l *zoneLog) ignored(in policy.Ignored) {
+	if l.skips() {
+		return
+	}
+	want := fmt.Sprint("a whole number from 1 to ", algorithms.MaxEvents)
+	if in.Option == "starts_on" {
+		want = "a day from 1 to 31 for a month, or a weekday for a week"
+	}
+	l.logger.Warn("a placeholder's value cannot be used, and counts as absent", zap.String("zone", l.zone.Name),
+		zap.String("option", in.Option), clientText("value", in.Value), zap.String("want", want))
 }
 
 func causeOf(o *decide.Outcome, answer decide.Answer) string {
@@ -80,6 +103,8 @@ func causeOf(o *decide.Outcome, answer decide.Answer) string {
 		return "cannot_wait"
 	case result.Verdict == algorithms.Busy:
 		return "attempts_in_flight"
+	case result.Limit.QueuesForSlots():
+		return "max_wait"
 	}
 	return "quota"
 }
@@ -97,7 +122,7 @@ func (l *zoneLog) write(message string, r *request.Request, details ...zap.Field
 
 // clientText is cut short, since a client chooses its length.
 func clientText(field, text string) zap.Field {
-	return zap.String(field, fmt.Sprintf("%.*s", policy.MaxLogged, text))
+	return zap.String(field, fmt.Sprintf("%.*s", key.MaxShown, text))
 }
 
 // nameInAccessLog says which zone has stopped the request, or would have.

@@ -5,9 +5,11 @@ package observe
 import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
+	"slices"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/decide"
+	"github.com/caddysluice/caddy-sluice/internal/engine"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
 	"github.com/caddysluice/caddy-sluice/store"
 )
@@ -16,26 +18,28 @@ const refusalEvent = "rate_limit_exceeded"
 
 // An Observer reports for one handler.
 type Observer struct {
-	ctx    caddy.Context
-	events *caddyevents.App
-	zones  []zoneObserver // by Index
+	ctx     caddy.Context
+	events  *caddyevents.App
+	backend *engine.Backend
+	zones   []zoneObserver // by Index
 }
 
 type zoneObserver struct {
 	tally *Tally
-	log   *zoneLog
+	// The logs each have a rate, so that a backend's bad values hide no refusal.
+	log, ignoredLog *zoneLog
 }
 
 // New takes the context that the handler is provisioned with.
-func New(ctx caddy.Context, p *policy.Policy, counters *Counters) (*Observer, error) {
+func New(ctx caddy.Context, p *policy.Policy, counters *Counters, backend *engine.Backend) (*Observer, error) {
 	events, err := ctx.App("events")
 	if err != nil {
 		return nil, err
 	}
-	ob := &Observer{ctx: ctx, events: events.(*caddyevents.App)}
+	ob := &Observer{ctx: ctx, events: events.(*caddyevents.App), backend: backend}
 	logger := ctx.Logger()
-	for _, zone := range p.Zones {
-		ob.zones = append(ob.zones, zoneObserver{counters.Zone(zone.Name), newZoneLog(logger, zone)})
+	for _, zone := range append(slices.Clip(p.Zones), p.AddressZone) {
+		ob.zones = append(ob.zones, zoneObserver{counters.Zone(zone.Name), newZoneLog(logger, zone), newZoneLog(logger, zone)})
 	}
 	return ob, nil
 }
@@ -45,9 +49,48 @@ func (ob *Observer) Report(o *decide.Outcome) {
 	for _, invalid := range o.Demand.Invalid {
 		ob.reportInvalid(o, invalid)
 	}
+	for _, ignored := range o.Demand.Ignored {
+		ob.zones[ignored.Zone.Index].ignoredLog.ignored(ignored)
+	}
+	for i := range o.Demand.Bans {
+		if ban := &o.Demand.Bans[i]; ban.Zone.DryRun {
+			result := store.Result{Check: ban.Check, Result: algorithms.Result{Verdict: algorithms.Refused, Wait: ban.Left, Ban: ban.Left}}
+			ob.reportZone(o, decide.Answer{Origin: &ban.Origin, Result: &result}, false)
+		}
+	}
 	ob.reportZones(o)
 	if o.Refusal != nil {
 		ob.reportRefusal(o)
+	}
+}
+
+// ReportSettled is called after the response, for what only its status has made count.
+func (ob *Observer) ReportSettled(o *decide.Outcome) {
+	for answer := range o.Answers {
+		if result := answer.Result; result.Limit.Reserves == algorithms.Pending && result.Reserved && !result.Refunded {
+			ob.reportSpent(o, answer)
+		}
+	}
+}
+
+// reportKey is for each of a zone's keys, where the rest is for the zone.
+func (ob *Observer) reportKey(o *decide.Outcome, answer decide.Answer) {
+	switch result, ranks := answer.Result, &ob.zones[answer.Zone.Index].tally.Top; {
+	case result.Reserved && result.Limit.Reserves != algorithms.Pending:
+		ob.reportSpent(o, answer)
+	case result.Err == nil && result.Verdict != algorithms.Allowed && !answer.Name.IsZero():
+		ranks.Refused.Add(o.At, &result.Check, &answer.Name, 1)
+		if result.Ban > 0 && result.Limit.Ban > 0 {
+			ranks.Banned.Keep(o.At, result.Key, &answer.Name, result.Ban.Duration())
+		}
+		ob.reportThresholds(o, answer) // a limit may have been lowered
+	}
+}
+
+func (ob *Observer) reportSpent(o *decide.Outcome, answer decide.Answer) {
+	ob.zones[answer.Zone.Index].tally.Top.Spent.Add(o.At, &answer.Result.Check, &answer.Name, answer.Result.Cost)
+	if len(answer.Zone.NotifyAt) > 0 {
+		ob.reportThresholds(o, answer)
 	}
 }
 
@@ -66,8 +109,9 @@ func (ob *Observer) reportZones(o *decide.Outcome) {
 	wasAdmitted := o.Admitted() || o.Abandoned
 	var gravest decide.Answer
 	for answer := range o.Answers {
+		ob.reportKey(o, answer)
 		switch {
-		case gravest.Zone == nil:
+		case gravest.Origin == nil:
 			gravest = answer
 		case answer.Zone != gravest.Zone:
 			ob.reportZone(o, gravest, wasAdmitted)
@@ -76,7 +120,7 @@ func (ob *Observer) reportZones(o *decide.Outcome) {
 			gravest = answer
 		}
 	}
-	if gravest.Zone != nil {
+	if gravest.Origin != nil {
 		ob.reportZone(o, gravest, wasAdmitted)
 	}
 }
@@ -84,6 +128,9 @@ func (ob *Observer) reportZones(o *decide.Outcome) {
 // reportZone leaves out a zone that would have let through what another one refused.
 func (ob *Observer) reportZone(o *decide.Outcome, answer decide.Answer, wasAdmitted bool) {
 	zone, effect := ob.zones[answer.Zone.Index], effectOf(answer.Result)
+	if effect == allowed && o.Queued && answer.Result.Limit.QueuesForSlots() {
+		effect = delayed
+	}
 	if wasAdmitted || effect >= dryRunRefused {
 		zone.tally.count(effect)
 	}
@@ -103,8 +150,8 @@ func effectOf(result *store.Result) effect {
 		return delayed
 	case !dry:
 		return refused
-	case result.Verdict == algorithms.Allowed || result.Verdict == algorithms.Busy:
-		return dryRunDelayed // a busy one would have waited for the pending reservations
+	case result.Verdict == algorithms.Allowed || result.Verdict == algorithms.Busy || result.Ban == 0 && result.Limit.QueuesForSlots():
+		return dryRunDelayed // it would have waited for the pending reservations, or for a slot
 	}
 	return dryRunRefused
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
@@ -25,12 +26,44 @@ type Budget struct {
 	// Roles has the limits by config.RoleName. That of an unlimited role is nil.
 	Roles    map[string]*algorithms.Limit
 	statuses []config.Status
+
+	// NotifyAt is sorted. Notices is the zone that counts those notices, under NoticeLimit.
+	NotifyAt    []config.Percent
+	Notices     store.Zone
+	NoticeLimit *algorithms.Limit
+}
+
+// durableFrom is the shortest count or ban that is worth keeping over a restart.
+const durableFrom = 3600 * algorithms.Second
+
+// IsDurable reports whether a restart should keep the counts, where they are in memory.
+func (b *Budget) IsDurable() bool {
+	return max(b.Limit.Window, b.Limit.Period(), b.Limit.Ban) >= durableFrom
+}
+
+// noticeLimitOf allows one notice in each window of a limit.
+func noticeLimitOf(l *algorithms.Limit) *algorithms.Limit {
+	notice := &algorithms.Limit{Algorithm: algorithms.SlidingLog, Events: 1, Window: min(max(l.Window, l.Period()), algorithms.MicrosOf(algorithms.MaxWindow))}
+	if l.Calendar != nil {
+		notice.Window += algorithms.Day.Usual() // each of its windows has a key, which only has to outlast it
+	} else if l.Algorithm == algorithms.FixedWindow {
+		notice.Algorithm = l.Algorithm
+	}
+	return notice
 }
 
 func compileBudget(name string, z *config.Zone) (*Budget, error) {
+	calendar, err := z.Calendar()
+	if err != nil {
+		return nil, err
+	}
 	b := &Budget{
 		Zone:  store.Zone{Name: name, DryRun: z.DryRun, PerNode: z.Store != ""},
-		Limit: limitOf(z), statuses: slices.Sorted(slices.Values(z.CountStatus)),
+		Limit: limitOf(z, calendar), statuses: slices.Sorted(slices.Values(z.CountStatus)),
+		NotifyAt: slices.Compact(slices.Sorted(slices.Values(z.NotifyAt))),
+	}
+	if len(b.NotifyAt) > 0 {
+		b.Notices, b.NoticeLimit = store.Zone{Name: name + "\x00notices", PerNode: b.PerNode}, noticeLimitOf(b.Limit)
 	}
 	if err := checkRefill(b.Limit); err != nil || z.Role == nil {
 		return b, err
@@ -48,16 +81,19 @@ func compileBudget(name string, z *config.Zone) (*Budget, error) {
 
 func micros(d caddy.Duration) algorithms.Micros { return algorithms.MicrosOf(time.Duration(d)) }
 
-func limitOf(z *config.Zone) *algorithms.Limit {
+func limitOf(z *config.Zone, calendar *algorithms.Calendar) *algorithms.Limit {
 	algorithm := z.NamedAlgorithm()
-	l := &algorithms.Limit{Algorithm: algorithm, Events: z.MaxEvents, Window: micros(z.Window), Ban: micros(z.Ban), Reserves: algorithm.Reserves}
+	l := &algorithms.Limit{Algorithm: algorithm, Events: z.MaxEvents, Window: micros(z.Window.Span), Ban: micros(z.Ban), Reserves: algorithm.Reserves}
+	if calendar != nil {
+		l.Calendar, l.Window = calendar, calendar.Unit.Usual()
+	}
 	if len(z.CountStatus) > 0 {
 		l.Reserves = algorithms.Pending
 	}
 	if algorithm.Takes("burst") {
 		l.Burst = cmp.Or(z.Burst, z.MaxEvents)
 	}
-	if algorithm.Takes("max_wait") {
+	if l.MaxWait = micros(z.MaxWait); algorithm.Queues {
 		l.MaxWait = micros(cmp.Or(z.MaxWait, defaultMaxWait))
 	}
 	for _, delay := range z.Delay {
@@ -82,9 +118,9 @@ func checkRefill(l *algorithms.Limit) error {
 	return nil
 }
 
-// LimitFor returns the highest limit of some roles, or nil if one of them is unlimited.
+// TermsFor has the highest limit of some roles, and is unlimited if one of them is.
 // Commas separate them, and so do spaces, unless the words together are a role's name.
-func (b *Budget) LimitFor(roles string) *algorithms.Limit {
+func (b *Budget) TermsFor(roles string) entry.Terms {
 	var best *algorithms.Limit
 	unlimited := false
 	consider := func(role string) (listed bool) {
@@ -108,10 +144,7 @@ func (b *Budget) LimitFor(roles string) *algorithms.Limit {
 			consider(word)
 		}
 	}
-	if unlimited {
-		return nil
-	}
-	return cmp.Or(best, b.Limit)
+	return entry.Terms{Limit: cmp.Or(best, b.Limit), Unlimited: unlimited}
 }
 
 // Fits reports whether any client could pay cost.

@@ -5,15 +5,12 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
 	"github.com/caddysluice/caddy-sluice/internal/request"
 	"github.com/caddysluice/caddy-sluice/store"
 )
-
-// MaxLogged is how many characters of a client's text a log line shows.
-const MaxLogged = 512
 
 // Payments are those that a request has made in other handlers.
 type Payments interface {
@@ -33,12 +30,18 @@ type Demand struct {
 	Origins []Origin
 	// Invalid lists the zones in which the request has no readable key.
 	Invalid []Invalid
+	// Bans are those that operators have made. The request has no check for such a key.
+	Bans    []Ban
+	Ignored []Ignored
+	// AsksUsage is set if the checks are only to be looked at.
+	AsksUsage bool
 	// Err is set if a matcher failed, or the client's address is not proven. The rest is
 	// then incomplete.
 	Err error
 
 	payments     Payments
 	reader       key.Reader
+	names        key.Names
 	awaitingBody []claim
 	// The handler's cost rules run once, however many zones use them.
 	pricedBy *Costs
@@ -48,8 +51,8 @@ type Demand struct {
 // An Origin is the zone behind a check.
 type Origin struct {
 	Zone *Zone
-	// LoggedName is the client's. It is nil without log_key.
-	LoggedName *key.Name
+	// Name is the client's. It is zero for the ban of an address.
+	Name key.Name
 }
 
 // Invalid is why a request has no key in a zone.
@@ -61,23 +64,29 @@ type Invalid struct {
 // A claim is what a zone asks of each key that a request turns out to have.
 type claim struct {
 	zone  *Zone
-	limit *algorithms.Limit
+	terms entry.Terms
 	cost  int64
 }
 
 // Identify works out what a request owes. It returns nil if that is nothing. It reads no
 // body: the zones that need one are set aside for ReadBody.
 func (p *Policy) Identify(r *request.Request, payments Payments) *Demand {
-	applies, err := p.appliesTo(r)
+	applies, asksUsage, err := p.appliesTo(r)
 	if !applies && err == nil {
 		return nil
 	}
 	d := newDemand(p, r, payments)
-	d.Err = err
+	if d.Err = err; err != nil || p.entries.BansAddresses() && d.checkAddress() {
+		return d
+	}
+	if asksUsage {
+		d.addUsage()
+		return d
+	}
 	for i := 0; i < len(p.Zones) && d.Err == nil; i++ {
 		d.addZone(p.Zones[i])
 	}
-	if d.Err == nil && len(d.Checks)+len(d.Invalid)+len(d.awaitingBody) == 0 {
+	if d.Err == nil && len(d.Checks)+len(d.Invalid)+len(d.awaitingBody)+len(d.Bans)+len(d.Ignored) == 0 {
 		d.recycle()
 		return nil
 	}
@@ -99,9 +108,10 @@ func (d *Demand) Recycle() {
 }
 
 func (d *Demand) recycle() {
-	checks, origins := d.Checks[:0], d.Origins[:0]
+	d.names.Reset()
+	checks, origins, names := d.Checks[:0], d.Origins[:0], d.names
 	*d = Demand{}
-	d.Checks, d.Origins = checks, origins
+	d.Checks, d.Origins, d.names = checks, origins, names
 	demands.Put(d)
 }
 
@@ -111,12 +121,12 @@ func (d *Demand) addZone(zone *Zone) {
 	switch {
 	case err != nil && !zone.DryRun:
 		d.Err = err
-	case c.limit != nil:
+	case c.zone != nil:
 		d.addChecks(c)
 	}
 }
 
-// claimOf returns a claim without a limit if the request owes the zone nothing.
+// claimOf returns a claim without a zone if the request owes the zone nothing.
 func (d *Demand) claimOf(zone *Zone) (claim, error) {
 	if matches, err := matches(d.Request, zone.match); !matches {
 		return claim{}, err
@@ -134,17 +144,14 @@ func (d *Demand) claimOf(zone *Zone) (claim, error) {
 	if err := d.Request.ProveAddress(); err != nil {
 		return claim{}, err
 	}
-	c := claim{zone: zone, limit: zone.Limit, cost: zone.unitsFor(d.price)}
-	if zone.RoleSource != nil {
-		c.limit = zone.LimitFor(d.Request.Placeholder(zone.RoleSource.Name))
-	}
-	return c, nil
+	return claim{zone: zone, terms: d.termsIn(zone), cost: zone.unitsFor(d.price)}, nil
 }
 
 // addChecks adds one for each key that the request has in the claim's zone, or notes
 // why it has none.
 func (d *Demand) addChecks(c claim) {
-	if c.zone.DryRun && d.payments.WouldHaveStopped(c.zone.Name) {
+	hasEntries := c.zone.entries.Any()
+	if c.terms.Unlimited && !hasEntries || c.zone.DryRun && d.payments.WouldHaveStopped(c.zone.Name) {
 		return
 	}
 	identity, err := d.reader.Identify(c.zone.Keys)
@@ -153,23 +160,33 @@ func (d *Demand) addChecks(c claim) {
 		return
 	}
 	for n := range identity.Len() {
-		check := store.Check{Zone: &c.zone.Zone, Key: identity.Key(n), Limit: c.limit}
-		check.Cost = c.cost - d.payments.Paid(check.Key)
-		if check.Cost <= 0 {
+		terms := c.terms
+		if hasEntries {
+			terms = d.Policy.entries.Apply(identity.Subject(n), terms)
+		}
+		if terms.Unlimited && terms.Ban == 0 {
 			continue
 		}
-		d.Checks, d.Origins = append(d.Checks, check), append(d.Origins, Origin{Zone: c.zone})
-		if d.Policy.Options.LogKey {
-			d.Origins[len(d.Origins)-1].LoggedName = identity.ShortName(n, MaxLogged)
+		origin, check := Origin{c.zone, d.names.Add(identity, n)}, store.Check{Zone: &c.zone.Zone, Key: identity.Key(n), Limit: terms.Limit, Cost: c.cost}
+		if terms.Ban > 0 {
+			d.Bans = append(d.Bans, Ban{origin, check, terms.Ban})
+		}
+		if !d.AsksUsage {
+			check.Cost -= d.payments.Paid(check.Key)
+		}
+		if d.AsksUsage || check.Cost > 0 && terms.Ban == 0 {
+			d.Checks, d.Origins = append(d.Checks, check), append(d.Origins, origin)
 		}
 	}
 }
 
+// setAside lets an unlimited client do without a key, as it does in a zone without entries.
 func (d *Demand) setAside(c claim, noKey error) {
-	if cause, isInvalid := errors.AsType[*rejection.Error](noKey); isInvalid {
-		d.Invalid = append(d.Invalid, Invalid{c.zone, cause})
-	} else {
+	switch cause, isInvalid := errors.AsType[*rejection.Error](noKey); {
+	case !isInvalid:
 		d.awaitingBody = append(d.awaitingBody, c)
+	case !c.terms.Unlimited:
+		d.Invalid = append(d.Invalid, Invalid{c.zone, cause})
 	}
 }
 

@@ -8,7 +8,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/request"
 	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
@@ -18,24 +20,32 @@ import (
 type Policy struct {
 	Options *config.HandlerOptions
 	// Zones are in the order of their names.
-	Zones      []*Zone
-	QuotaStyle config.QuotaStyle
+	Zones []*Zone
+	// AddressZone stands for the bans of addresses. Its Index follows the others'.
+	AddressZone *Zone
+	QuotaStyle  config.QuotaStyle
+	// SettlesLater is set if any zone has count_status.
+	SettlesLater bool
 	// DelayingZones is how many of them can make an admitted request wait.
 	DelayingZones int
 
-	costs         *Costs
-	match, exempt caddyhttp.MatcherSets
-	readsAddress  bool
+	costs                *Costs
+	entries              *entry.List
+	match, exempt, usage caddyhttp.MatcherSets
+	readsAddress         bool
 }
 
 // Compile validates the options, and does all that needs no running Caddy. It leaves
-// the options as they are.
+// the options as they are, and leaves out the zones that are still references.
 func Compile(options *config.HandlerOptions) (*Policy, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
 	p := &Policy{Options: options, QuotaStyle: options.QuotaStyle(), costs: compileCosts(options.Cost)}
 	for _, name := range options.ZoneNames() {
+		if options.Zones[name].IsReference() {
+			continue
+		}
 		zone, err := compileZone(name, options.Zones[name], p.costs)
 		if err != nil {
 			return nil, config.InZone(name, err)
@@ -44,13 +54,15 @@ func Compile(options *config.HandlerOptions) (*Policy, error) {
 		if !zone.DryRun && zone.Limit.MayDelay() {
 			p.DelayingZones++
 		}
+		p.SettlesLater = p.SettlesLater || zone.Limit.Reserves == algorithms.Pending
 	}
+	p.AddressZone = newAddressZone(len(p.Zones))
 	return p, nil
 }
 
 // Provision loads the matchers, after which the policy can take requests.
-func (p *Policy) Provision(ctx caddy.Context) (err error) {
-	p.readsAddress = p.mayReadAddress()
+func (p *Policy) Provision(ctx caddy.Context, entries *entry.List) (err error) {
+	p.entries, p.readsAddress = entries, p.mayReadAddress()
 	p.match, err = loadMatchers(ctx, reading.Widen(p.Options.MatchRaw))
 	if err != nil {
 		return config.Within("match", err)
@@ -59,22 +71,26 @@ func (p *Policy) Provision(ctx caddy.Context) (err error) {
 	if err != nil {
 		return config.Within("exempt", err)
 	}
+	p.usage, err = loadMatchers(ctx, p.Options.UsageRaw)
+	if err != nil {
+		return config.Within("usage", err)
+	}
 	if err := p.costs.provision(ctx); err != nil {
 		return err
 	}
 	for _, zone := range p.Zones {
-		if err := zone.provision(ctx); err != nil {
+		if err := zone.provision(ctx, entries); err != nil {
 			return config.InZone(zone.Name, err)
 		}
 	}
 	return nil
 }
 
-// mayReadAddress reports whether a matcher or a role may ask Caddy for the client's address.
+// mayReadAddress reports whether a matcher or a placeholder may ask Caddy for the client's address.
 func (p *Policy) mayReadAddress() bool {
-	sets := slices.Concat(p.Options.MatchRaw, p.Options.ExemptRaw, p.costs.NamedMatchers)
+	sets := slices.Concat(p.Options.MatchRaw, p.Options.ExemptRaw, p.Options.UsageRaw, p.costs.NamedMatchers)
 	for _, zone := range p.Zones {
-		if zone.RoleSource != nil {
+		if zone.RoleSource != nil || zone.EventsSource != nil || zone.DaySource != nil {
 			return true
 		}
 		sets = append(sets, zone.Options.MatchRaw...)
@@ -86,21 +102,21 @@ func (p *Policy) mayReadAddress() bool {
 }
 
 // appliesTo runs the handler's own matchers and exemptions.
-func (p *Policy) appliesTo(r *request.Request) (bool, error) {
+func (p *Policy) appliesTo(r *request.Request) (applies, asksUsage bool, err error) {
 	if p.readsAddress {
 		if err := r.ProveAddress(); err != nil {
-			return false, err
+			return false, false, err
 		}
 		r.ShareClientIP()
 	}
 	if matches, err := matches(r, p.match); !matches {
-		return false, err
+		return false, false, err
 	}
-	if len(p.exempt) == 0 {
-		return true, nil
+	if asksUsage, err = p.asksUsage(r); asksUsage || err != nil || len(p.exempt) == 0 {
+		return true, asksUsage, err
 	}
 	exempt, err := r.Readings().Every(p.exempt)
-	return !exempt, err
+	return !exempt, false, err
 }
 
 // matches spares a request the work of its readings if there is no matcher.

@@ -10,9 +10,11 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 
 	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/requesttest"
 	"github.com/caddysluice/caddy-sluice/store"
+	"github.com/caddysluice/caddy-sluice/store/storetest"
 )
 
 func provision(t *testing.T, text string) *policy.Policy {
@@ -28,7 +30,7 @@ func provision(t *testing.T, text string) *policy.Policy {
 	}
 	ctx, cancel := caddy.NewContext(caddy.Context{Context: t.Context()})
 	t.Cleanup(cancel)
-	if err := p.Provision(ctx); err != nil {
+	if err := p.Provision(ctx, entry.NewList(new(storetest.Clock).Now)); err != nil {
 		t.Fatal(err)
 	}
 	// Caddy validates them after this, and the audit reads them.

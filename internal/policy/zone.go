@@ -4,7 +4,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 )
@@ -18,10 +20,12 @@ type Zone struct {
 	Keys    *key.Scheme
 	// Costs are the zone's own, or else the handler's.
 	Costs *Costs
-	// RoleSource is nil if the zone has no roles.
-	RoleSource *key.Placeholder
+	// These are nil unless a placeholder gives the role, the limit, or a window's first day.
+	RoleSource, EventsSource, DaySource *key.Placeholder
 
-	match caddyhttp.MatcherSets
+	match     caddyhttp.MatcherSets
+	calendars []algorithms.Calendar // by DaySource's day
+	entries   *entry.Count
 }
 
 func compileZone(name string, options *config.Zone, handlerCosts *Costs) (z *Zone, err error) {
@@ -39,12 +43,21 @@ func compileZone(name string, options *config.Zone, handlerCosts *Costs) (z *Zon
 			return nil, config.Within("role", err)
 		}
 	}
+	// The options have been validated.
+	z.EventsSource, _ = options.EventsSource()
+	if z.DaySource, _ = options.DaySource(); z.DaySource != nil {
+		z.calendars = calendarsLike(z.Limit.Calendar)
+	}
 	templates := append([]string{options.Key}, options.FallbackKeys...)
 	z.Keys, err = key.NewScheme(name, z.Limit, templates, key.Masks{IPv4: options.IPv4Prefix, IPv6: options.IPv6Prefix})
 	return z, config.Within("key", err)
 }
 
-func (z *Zone) provision(ctx caddy.Context) (err error) {
+// Fits reports whether any client could pay cost.
+func (z *Zone) Fits(cost int64) bool { return z.EventsSource != nil || z.Budget.Fits(cost) }
+
+func (z *Zone) provision(ctx caddy.Context, entries *entry.List) (err error) {
+	z.entries = entries.InZone(z.Name)
 	z.Keys.Prepare()
 	z.match, err = loadMatchers(ctx, reading.Widen(z.Options.MatchRaw))
 	if err != nil {

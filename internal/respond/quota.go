@@ -70,18 +70,24 @@ func valuesOf(s *decide.Standing) []string {
 	resetAt := len(digits)
 	digits = strconv.AppendInt(digits, reset.Seconds(), 10)
 	policyAt := len(digits)
-	text := string(appendPolicy(digits, s.Limit))
+	text := string(appendPolicy(digits, s))
 	limit, _, _ := strings.Cut(text[policyAt:], ";")
 	return []string{limit, text[:resetAt], text[resetAt:policyAt], text[policyAt:]}
 }
 
 // appendPolicy writes a limit as in "100;w=60".
-func appendPolicy(text []byte, l *algorithms.Limit) []byte {
+func appendPolicy(text []byte, s *decide.Standing) []byte {
+	l := s.Limit
 	text = strconv.AppendInt(text, l.Quota(), 10)
 	if l.Reserves == algorithms.Slot {
 		return append(text, `;qu="concurrent-requests"`...)
 	}
-	return strconv.AppendInt(append(text, ";w="...), l.Period().Seconds(), 10)
+	period := l.Period()
+	if l.Calendar != nil {
+		start, end := l.WindowAt(algorithms.Micros(s.From.UnixMicro()))
+		period = end - start
+	}
+	return strconv.AppendInt(append(text, ";w="...), period.Seconds(), 10)
 }
 
 // writeDraft10 lists each zone once, with the tightest of its keys.
@@ -95,7 +101,7 @@ func writeDraft10(h http.Header, standings []decide.Standing) {
 		name := `"` + url.PathEscape(s.Zone) + `"`
 		zones = append(zones, s.Zone)
 		items = append(items, fmt.Sprintf("%s;r=%d;t=%d", name, s.Remaining, s.Reset.Seconds()))
-		policies = append(policies, name+";q="+string(appendPolicy(make([]byte, 0, 64), s.Limit)))
+		policies = append(policies, name+";q="+string(appendPolicy(make([]byte, 0, 64), &s)))
 	}
 	h[draft10Header], h[policyHeader] = []string{strings.Join(items, ", ")}, []string{strings.Join(policies, ", ")}
 }

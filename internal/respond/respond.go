@@ -3,6 +3,7 @@
 package respond
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 
@@ -30,11 +31,22 @@ func (rs *Responder) Respond(o *decide.Outcome, next caddyhttp.Handler) error {
 		return w.finish(rs.reject(w, o.Err))
 	case o.Refusal != nil:
 		return w.finish(rs.reject(w, rejectionFor(o.Refusal)))
+	case o.Usage != nil:
+		rs.sendUsage(w)
+		return w.finish(nil)
 	case o.Abandoned:
 		return w.finish(caddyhttp.Error(decide.StatusHungUp, o.Trail.HangUpCause()))
 	}
 	o.Forward()
 	return w.finish(next.ServeHTTP(w, o.Demand.Request.Request))
+}
+
+func (rs *Responder) sendUsage(w *writer) {
+	rs.forbidCaching(w.Header())
+	w.Header()["Content-Type"] = []string{"application/json"}
+	_ = json.NewEncoder(w).Encode(struct { // a client that has left needs no answer
+		Zones map[string]decide.Usage `json:"zones"`
+	}{w.outcome.Usage})
 }
 
 func rejectionFor(refusal *decide.Refusal) *rejection.Error {

@@ -24,6 +24,7 @@ do
       algorithm = algorithm_named(name), events = events, window = window, quota = quota, capacity = capacity,
       max_cost = max_cost, max_wait = max_wait, ban = ban, grain = grain, lapse = lapse, reserves = reserves,
       awaits_pending = awaits_pending == 1, alignment = alignment, edges = edges, is_large = capacity >= NARROW / 2,
+      has_queue = reserves == SLOT and max_wait > 0,
     }
     position = after
   end

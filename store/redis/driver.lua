@@ -81,6 +81,9 @@ end
 local function update(op, a, limit, kept, cost, ticket)
   if op == SETTLE then
     keep(a, limit, now, cost)
+    if limit.has_queue then
+      leave_place(a, ticket)
+    end
     if not kept then
       if a.book then
         fold_book(a, limit, HUGE * 4)
@@ -110,6 +113,8 @@ end
 local function judge(op, c, a, limit, dry_run)
   if a.book then
     c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look_booked(a, limit, c.cost, op)
+  elseif limit.has_queue then
+    c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look_queued(a, limit, c.ticket, c.waited)
   else
     c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look(a, limit, now, c.cost)
   end
@@ -151,13 +156,14 @@ end
 local function run(op, count, position, answered)
   local admitted, decides = op == RESERVE, op == RESERVE or op == JUDGE
   for i = 1, count do
-    local key, limit, dry_run, kept, crowded, cost, ticket = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
+    local key, limit, dry_run, kept, crowded, cost, ticket, waited = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
     limit = limits[limit]
-    local c = scratch[i] or { key = 0, limit = 0, cost = 0, ticket = 0, is_new = 0, mould = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0 }
+    local c = scratch[i] or { key = 0, limit = 0, cost = 0, ticket = 0, waited = 0, is_new = 0, mould = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0 }
     local is_new = admitted and not accounts[key] and crowded == 0 and not value_of(key, limit.algorithm)
     local mould = is_new and limit.mould
     mould = mould and mould.cost == cost and mould
     scratch[i], c.key, c.limit, c.cost, c.ticket, c.is_new, c.mould = c, key, limit, cost, ticket, is_new, mould
+    c.waited = waited
     local a = not mould and account_of(key, limit, crowded)
     if a then
       if not decides and op ~= PEEK and op ~= LOOK then
@@ -183,13 +189,18 @@ local function run(op, count, position, answered)
     else
       reply[answered + i] = decline(c, a, limit, decides)
     end
+    if c.waited > 0 and a and admitted then
+      leave_place(a, c.ticket)
+    elseif c.waited > 0 and a and (decides or op == LOOK) then
+      take_place(a, limit, c.ticket, c.waited)
+    end
   end
 end
 
 -- A report is a request of one item. Its result has, in the places of "reserved", the
 -- ticket and the usage: whether the lease is shared, its end, and its units.
 local function run_sync(_, _, position, answered)
-  local key, limit, _, _, crowded, _, _, report_at = unpack(ITEM, requests, position)
+  local key, limit, _, _, crowded, _, _, _, report_at = unpack(ITEM, requests, position)
   limit = limits[limit]
   local a = account_of(key, limit, crowded)
   if not a then
@@ -257,6 +268,9 @@ end
 
 for i = 1, #KEYS do
   local a, mould = accounts[i], moulded[i]
+  if a and a.queue_changed then
+    save_queue(a)
+  end
   if mould and not a then
     redis.call('SET', KEYS[i], mould.value, 'PXAT', mould.expiry)
     reply[#reply + 1] = mould.snapshot

@@ -138,7 +138,7 @@ var formats = map[string]format{
 	"a month": {
 		limit:   storetest.Calendar(10, algorithms.Month, "UTC", 1),
 		history: []charge{{5 * second, 7}},
-		stored:  []string{"432ae85a511c8000 401c000000000000 432aed398b00c000"}, // start, count, end
+		stored:  []string{"432ae85a511c8000 401c000000000000 432aed398b45c000"}, // start, count, end
 		expires: 31*86400*second + second,
 		next:    charge{86400 * second, 4},
 		want:    refused(7, 30*86400*second, 30*86400*second),

@@ -53,6 +53,7 @@ type lane struct {
 	onRedirection func()
 
 	queue    chan *request
+	errands  chan *errand
 	probeNow chan chan struct{}
 	once     sync.Once
 	closing  chan struct{}
@@ -64,7 +65,7 @@ func newLane(t *target, address string) *lane {
 		clock:  serverClock{injected: t.Clock != nil},
 		probed: make(chan struct{}, 1), unheard: make(chan struct{}), listened: make(chan struct{}),
 		target: t, address: address, breaker: newBreaker(t, address),
-		sentinelLogin: t.current().SentinelPassword, probeNow: make(chan chan struct{}),
+		sentinelLogin: t.current().SentinelPassword, probeNow: make(chan chan struct{}), errands: make(chan *errand),
 		queue: make(chan *request, queueLength), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	l.client.Store(t.primary(address))
@@ -118,6 +119,8 @@ func (l *lane) run() {
 					l.probe()
 				}
 			}
+		case e := <-l.errands:
+			l.serveErrand(e)
 		case <-l.breaker.probeDue.C:
 			l.probe()
 		case done := <-l.probeNow:

@@ -15,6 +15,8 @@ var (
 	callSource string
 	//go:embed leases.lua
 	leasesSource string
+	//go:embed queue.lua
+	queueSource string
 	//go:embed driver.lua
 	driverSource string
 )
@@ -29,7 +31,7 @@ var (
 )
 
 func newScript(firstLine string) *script {
-	text := firstLine + algorithms.Lua() + wireConstants() + callSource + leasesSource + driverSource
+	text := firstLine + algorithms.Lua() + wireConstants() + callSource + leasesSource + queueSource + driverSource
 	return &script{text, goredis.NewScript(text).Hash()}
 }
 

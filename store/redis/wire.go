@@ -28,8 +28,9 @@ const (
 	// time after which the request must not run, or 0.
 	requestLayout, requestSize = "<BHI4d", 7 + 8
 	// itemLayout is the numbers of the key and of the limit; whether the zone is a dry
-	// run, the reservation is kept, and the zone is crowded; cost and ticket.
-	itemLayout, itemSize = "<HHBBBdd", 7 + 2*8
+	// run, the reservation is kept, and the zone is crowded; cost and ticket; and the
+	// microseconds that it has waited for a slot.
+	itemLayout, itemSize = "<HHBBBddI4", 11 + 2*8
 	// reportLayout follows the item of a report. It has the numbers in appendReport's order,
 	// whether a shared lease is asked for, and the number of spends that follow.
 	reportLayout, spendLayout = "<ddddddddddddBB", "<dd"
@@ -144,6 +145,7 @@ func appendItem(packed []byte, keyNumber, limitNumber uint16, it *item, crowded 
 	packed = binary.LittleEndian.AppendUint16(packed, limitNumber)
 	packed = append(packed, byteOf(it.Zone.DryRun), byteOf(it.kept), byteOf(crowded))
 	packed = appendNumbers(packed, it.Cost, int64(it.ticket))
+	packed = binary.LittleEndian.AppendUint32(packed, uint32(min(it.Waited, math.MaxUint32)))
 	if it.report != nil {
 		return appendReport(packed, it.report)
 	}

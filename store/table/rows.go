@@ -165,6 +165,9 @@ func (r *Row) Save(used int64, atLeast algorithms.Micros) {
 	limit, now := r.limit, r.rows.Now
 	lasts := max(r.Account.Expires(limit)-r.Now, atLeast)
 	r.expired = lasts <= 0 && r.Note == nil
+	if r.zone.unchanged.Load() {
+		r.zone.unchanged.Store(false)
+	}
 	if r.expired {
 		r.Account.Unpack(limit, algorithms.Packed{})
 		r.Copy, r.Refused = Copy{}, false

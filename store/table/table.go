@@ -47,6 +47,10 @@ type zone struct {
 	notes     atomic.Int64
 	evictions atomic.Int64
 
+	// unchanged is set by an export, and exported is the keys that the zone had then.
+	durable, unchanged atomic.Bool
+	exported           atomic.Int64
+
 	evicting  sync.Mutex
 	nextShard int // where eviction looks next
 }

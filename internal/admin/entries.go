@@ -1,0 +1,205 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"go.uber.org/zap"
+
+	"github.com/caddysluice/caddy-sluice/internal/entry"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// An entryReport is an entry as operators see it.
+type entryReport struct {
+	ID   string     `json:"id"`
+	Kind entry.Kind `json:"kind"`
+	Zone string     `json:"zone,omitempty"`
+	// Key is masked.
+	Key string `json:"key,omitempty"`
+	IP  string `json:"ip,omitempty"`
+
+	Events int64   `json:"events,omitempty"`
+	Times  float64 `json:"times,omitempty"`
+	Add    int64   `json:"add,omitempty"`
+
+	Reason  string    `json:"reason,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	// Ends is in seconds from now, and 0 for an entry that stays. With EndsWithWindow it may end sooner.
+	Ends           int64 `json:"ends,omitempty"`
+	EndsWithWindow bool  `json:"ends_with_window,omitempty"`
+	// Warning says why it may do less than it seems to.
+	Warning string `json:"warning,omitempty"`
+}
+
+func (n *Node) reportOf(e *entry.Entry) entryReport {
+	report := entryReport{
+		ID: e.ID, Kind: e.Kind, Zone: e.Zone, Key: e.Label, Times: e.Factor, Reason: e.Reason,
+		Created: time.UnixMicro(int64(e.At)).UTC().Truncate(time.Second), EndsWithWindow: e.WithWindow,
+	}
+	if e.Kind == entry.Add {
+		report.Add = e.Units
+	} else {
+		report.Events = e.Units
+	}
+	if e.Until != 0 {
+		report.Ends = max(1, (e.Until - n.Engine.Entries.Now()).Seconds())
+	}
+	switch uses := n.Zones.Uses(e.Zone); {
+	case e.Range.IsValid():
+		report.IP = e.Range.String()
+	case uses == nil:
+		report.Warning = "this node has no such zone"
+	case uses[0].DryRun:
+		report.Warning = "the zone is a dry run, so it refuses nobody"
+	}
+	return report
+}
+
+// A changeReport is the entry that has been made or lifted.
+type changeReport struct {
+	entryReport
+	// Store is "redis" if the change is for all nodes, and "memory" if for this one.
+	Store string `json:"store"`
+}
+
+type loadReport struct {
+	// IDs are in the order of the list.
+	IDs     []string `json:"ids"`
+	Store   string   `json:"store"`
+	Warning string   `json:"warning,omitempty"`
+}
+
+func (n *Node) ban(r entryRequest) (changeReport, error) {
+	r.Ban = true
+	return n.putOne(r)
+}
+
+func (n *Node) override(r entryRequest) (changeReport, error) {
+	if r.Ban {
+		return changeReport{}, apiError(http.StatusBadRequest, "send a ban to %sban", pathPrefix)
+	}
+	return n.putOne(r)
+}
+
+func (n *Node) putOne(r entryRequest) (changeReport, error) {
+	d, err := n.draftOf(r)
+	if err != nil {
+		return changeReport{}, err
+	}
+	if _, err := n.put([]draft{d}); err != nil {
+		return changeReport{}, err
+	}
+	return n.changed("entry made", n.reportOf(d.Entry), d.Reason), nil
+}
+
+// load checks the whole list before it changes anything.
+func (n *Node) load(list []json.RawMessage) (loadReport, error) {
+	if len(list) > entry.MaxEntries {
+		return loadReport{}, badRequest(entry.ErrTooMany)
+	}
+	drafts := make([]draft, len(list))
+	for i, text := range list {
+		r, err := decodeStrictly[entryRequest](strings.NewReader(string(text)), overrideExample)
+		if err == nil {
+			drafts[i], err = n.draftOf(r)
+		}
+		if cause, ok := errors.AsType[caddy.APIError](err); ok {
+			return loadReport{}, apiError(cause.HTTPStatus, "entry %d: %v; nothing was loaded", i+1, cause.Err)
+		}
+	}
+
+	done, err := n.put(drafts)
+	report, byReason := loadReport{IDs: make([]string, done), Store: n.storeName(false)}, map[string]int{}
+	for i, d := range drafts[:done] {
+		report.IDs[i] = d.ID
+		byReason[d.Reason]++
+	}
+	for reason, count := range byReason {
+		n.Log.Info("entries loaded", zap.Int("count", count), zap.String("reason", reason))
+	}
+	report.Warning = n.save()
+	return report, err
+}
+
+func (n *Node) put(drafts []draft) (done int, err error) {
+	n.endCredits(drafts)
+	entries := make([]*entry.Entry, len(drafts))
+	for i, d := range drafts {
+		entries[i] = d.Entry
+	}
+	done, err = n.Backend.Entries.Put(entries)
+	return done, changeError(err, done)
+}
+
+// changeError says what a failure has left, after that many entries were made.
+func changeError(err error, done int) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, entry.ErrTooMany):
+		return apiError(http.StatusConflict, "%v: lift some first; nothing was changed", err)
+	case done > 0:
+		return apiError(http.StatusServiceUnavailable, "lost Redis after the first %d entries, which are in force; see list before you load the rest: %v", done, err)
+	case errors.Is(err, store.ErrNotApplied):
+		return apiError(http.StatusServiceUnavailable, "could not reach Redis, so nothing was changed; try again when it is back: %v", err)
+	}
+	return apiError(http.StatusServiceUnavailable, "Redis did not answer, so the change may not have been made; see list when it is back: %v", err)
+}
+
+type liftRequest struct {
+	ID     string `json:"id"`
+	Reason string `json:"reason,omitempty"`
+}
+
+func (n *Node) lift(r liftRequest) (changeReport, error) {
+	if err := checkReason(r.Reason); err != nil {
+		return changeReport{}, badRequest(err)
+	}
+	id := strings.ToLower(strings.TrimSpace(r.ID))
+	if strings.HasPrefix(id, automaticPrefix) {
+		return n.liftAutomatic(id, r.Reason)
+	}
+	e, err := n.Backend.Entries.Lift(id)
+	if errors.Is(err, entry.ErrUnknown) {
+		return changeReport{}, unknownID(id)
+	} else if err != nil {
+		return changeReport{}, changeError(err, 0)
+	}
+	return n.changed("entry lifted", n.reportOf(e), r.Reason), nil
+}
+
+func unknownID(id string) error {
+	return apiError(http.StatusNotFound, `no entry in force has the id %.64q: see "caddy rate-limit list"`, id)
+}
+
+// changed logs a change with its own reason, and saves it.
+func (n *Node) changed(message string, report entryReport, reason string) changeReport {
+	fields := []zap.Field{zap.String("id", report.ID), zap.String("does", report.effect())}
+	if report.IP != "" {
+		fields = append(fields, zap.String("ip", report.IP))
+	} else {
+		fields = append(fields, zap.String("zone", report.Zone), zap.String("key", report.Key))
+	}
+	n.Log.Info(message, append(fields, zap.String("ends", report.end()), zap.String("reason", reason))...)
+	if warning := n.save(); warning != "" {
+		report.Warning = warning
+	}
+	return changeReport{report, n.storeName(false)}
+}
+
+// save puts on disk what no Redis has, so that not even a crash loses it. It returns a warning if it cannot.
+func (n *Node) save() (warning string) {
+	if n.Backend.Redis != nil {
+		return ""
+	}
+	if err := n.Engine.State.Save(); err != nil {
+		return fmt.Sprint("a restart will lose this change, since it could not be saved: ", err)
+	}
+	return ""
+}

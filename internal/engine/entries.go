@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddysluice/caddy-sluice/store/redis"
+)
+
+const (
+	// syncInterval leaves most of a second for an entry to be read.
+	syncInterval = 400 * time.Millisecond
+	// longestFirstSync is how long a start waits for the entries, however patient the store is.
+	longestFirstSync = time.Second
+)
+
+// followEntries returns once the list is up to date, or Redis has failed or is too slow.
+func (b *Backend) followEntries(patience time.Duration) {
+	tried := make(chan struct{})
+	go func() {
+		wasFailing := b.syncEntries(false)
+		close(tried)
+		for ticks := time.Tick(syncInterval); ; {
+			select {
+			case <-ticks:
+				wasFailing = b.syncEntries(wasFailing)
+			case <-b.replaced:
+				return
+			}
+		}
+	}()
+	select {
+	case <-tried:
+	case <-time.After(min(patience, longestFirstSync)):
+	}
+}
+
+// syncEntries logs the first failure of a row, unless that is an outage, which the store logs.
+func (b *Backend) syncEntries(wasFailing bool) (isFailing bool) {
+	err := b.Entries.Sync()
+	isFailing = errors.Is(err, redis.ErrForbidden) && b.Up()
+	if isFailing && !wasFailing {
+		b.log().Warn("bans and overrides cannot be shared, so this node keeps those that it has", zap.Error(err))
+	}
+	return isFailing
+}

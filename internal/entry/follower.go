@@ -1,0 +1,116 @@
+package entry
+
+import (
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+const (
+	// pageSize bounds how long one call holds up the store.
+	pageSize = 500
+	// compactionPause keeps nodes whose clocks disagree on what has ended from taking turns without end.
+	compactionPause = 60 * algorithms.Second
+)
+
+// A follower reads a log into a list, and appends what the list has and the log lacks. That
+// repairs a log that was lost. It also compacts one: all is appended again, and the old part dropped.
+//
+// Both only happen at the end of the log as the follower has read it. So of many nodes one
+// writes each page, and the others read that.
+type follower struct {
+	list *List
+	log  store.Log
+
+	// read is how many records it has had, and last the last of them.
+	read int
+	last string
+	// missing has the entries that are not among those, or only in the part to drop. It is
+	// nil until the reading has begun.
+	missing     map[string]*Entry
+	drop        int
+	compactedAt algorithms.Micros
+}
+
+func (f *follower) sync() error {
+	for {
+		atEnd, err := f.readPage()
+		if err != nil {
+			return err
+		}
+		if !atEnd {
+			continue
+		}
+		edit := f.nextEdit()
+		if edit == nil {
+			return nil
+		}
+		if err := f.log.Edit(*edit); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *follower) missAll() {
+	f.missing = map[string]*Entry{}
+	for _, e := range f.list.All() {
+		f.missing[e.ID] = e
+	}
+}
+
+// readPage starts again if the last record has moved: the log was compacted, or has lost its end.
+func (f *follower) readPage() (atEnd bool, err error) {
+	if f.missing == nil {
+		f.missAll()
+	}
+	records, err := f.log.Read(max(0, f.read-1), pageSize)
+	if err != nil {
+		return false, err
+	}
+	atEnd = len(records) < pageSize
+	if f.read > 0 {
+		if len(records) == 0 || records[0] != f.last {
+			f.read, f.last, f.drop, f.missing = 0, "", 0, nil
+			return false, nil
+		}
+		records = records[1:]
+	}
+	if len(records) > 0 {
+		f.read, f.last = f.read+len(records), records[len(records)-1]
+	}
+
+	entries := Decode(records)
+	f.list.Merge(entries)
+	for _, e := range entries {
+		if own := f.missing[e.ID]; own != nil && compare(e, own) >= 0 {
+			delete(f.missing, e.ID)
+		}
+	}
+	return atEnd, nil
+}
+
+// nextEdit returns nil if the log is as it should be.
+func (f *follower) nextEdit() *store.LogEdit {
+	now := f.list.Now()
+	if f.drop == 0 && len(f.missing) == 0 && f.read > 2*f.list.size() && now >= f.compactedAt+compactionPause {
+		f.drop, f.compactedAt = f.read, now
+		f.missAll()
+	}
+
+	var page []*Entry
+	for _, e := range f.missing {
+		if page = append(page, e); len(page) == pageSize {
+			break
+		}
+	}
+	edit := &store.LogEdit{Conditional: true, Length: f.read, Last: f.last}
+	switch {
+	case len(page) > 0:
+		edit.Append = Encode(page)
+	case f.drop > 0:
+		edit.Drop = f.drop
+	default:
+		f.missing = map[string]*Entry{} // lets go of a large map
+		return nil
+	}
+	return edit
+}

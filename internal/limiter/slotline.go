@@ -1,0 +1,121 @@
+package limiter
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// A rank orders the requests for one key's slots: the higher limit first, then the earlier arrival.
+type rank struct {
+	events  int64
+	arrival uint64
+}
+
+func (r rank) compare(other rank) int {
+	return cmp.Or(cmp.Compare(other.events, r.events), cmp.Compare(r.arrival, other.arrival))
+}
+
+// A place is one request's in a line for slots.
+type place struct {
+	rank
+	// calls counts the slots that it has been told of, and has not asked for yet.
+	calls int
+	wake  chan struct{}
+}
+
+func (p *place) signal() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// slotLines has a line for each key whose slots requests wait for. As many are called as
+// there are free slots: one at a time, a long line would move by one each round trip, and
+// never end.
+type slotLines struct {
+	arrivals atomic.Uint64
+	count    atomic.Int64 // spares the lock while there is no line
+
+	mu    sync.Mutex
+	byKey map[store.Key][]*place
+}
+
+func indexOf(line []*place, r rank) int {
+	i, _ := slices.BinarySearchFunc(line, r, (*place).compare)
+	return i
+}
+
+func (ls *slotLines) join(key store.Key, r rank) *place {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	p, line := &place{rank: r, wake: make(chan struct{}, 1)}, ls.byKey[key]
+	ls.byKey[key] = slices.Insert(line, indexOf(line, r), p)
+	ls.count.Store(int64(len(ls.byKey)))
+	return p
+}
+
+// leave calls as many as the slots that the request has seen free.
+func (ls *slotLines) leave(key store.Key, p *place, free int64) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	line := ls.byKey[key]
+	i := indexOf(line, p.rank)
+	line = slices.Delete(line, i, i+1)
+	if len(line) == 0 {
+		delete(ls.byKey, key)
+		ls.count.Store(int64(len(ls.byKey)))
+		return
+	}
+	ls.byKey[key] = line
+	for _, next := range line[:min(int64(len(line)), free)] {
+		next.calls = max(next.calls, 1)
+		next.signal()
+	}
+	if i == 0 {
+		line[0].signal()
+	}
+}
+
+// freed calls the first who has not been called.
+func (ls *slotLines) freed(key store.Key) {
+	if ls.count.Load() == 0 {
+		return
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if line := ls.byKey[key]; len(line) > 0 {
+		next := line[max(0, slices.IndexFunc(line, func(p *place) bool { return p.calls == 0 }))]
+		next.calls++
+		next.signal()
+	}
+}
+
+func (ls *slotLines) stateOf(key store.Key, p *place) (isCalled, isFirst bool) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return p.calls > 0, ls.byKey[key][0] == p
+}
+
+// missed notes that a call has brought no slot.
+func (ls *slotLines) missed(p *place) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if p.calls--; p.calls > 0 {
+		p.signal()
+	}
+}
+
+// hasAhead reports whether any request in a key's line goes before a rank.
+func (ls *slotLines) hasAhead(key store.Key, r rank) bool {
+	if ls.count.Load() == 0 {
+		return false
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return indexOf(ls.byKey[key], r) > 0
+}

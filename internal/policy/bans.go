@@ -1,0 +1,53 @@
+package policy
+
+import (
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/request/address"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// AddressBans is what logs and metrics call the zone of a request whose address is banned.
+const AddressBans = "banned_ip"
+
+// A Ban is one that an operator has made. No store knows of it.
+type Ban struct {
+	Origin
+	Check store.Check
+	Left  algorithms.Micros
+}
+
+// newAddressZone has a limit of nothing, which clients are not told.
+func newAddressZone(index int) *Zone {
+	budget := &Budget{Zone: store.Zone{Name: AddressBans}, Limit: &algorithms.Limit{Algorithm: algorithms.FixedWindow}}
+	return &Zone{Budget: budget, Index: index, Options: &config.Zone{HideHeaders: true}}
+}
+
+// checkAddress reports whether the request has to go no further.
+func (d *Demand) checkAddress() (stops bool) {
+	if d.Err = d.Request.ProveAddress(); d.Err != nil {
+		return true
+	}
+	// A range may be of the IPv4 address that an IPv6 one carries, or of the carrier.
+	ip, zone := d.Request.ClientIP(), d.Policy.AddressZone
+	_, left := d.Policy.entries.BanOf(ip)
+	if carried := address.Unwrap(ip); carried != ip {
+		_, alsoLeft := d.Policy.entries.BanOf(carried)
+		left = max(left, alsoLeft)
+	}
+	if left > 0 {
+		d.Bans = append(d.Bans, Ban{Origin{Zone: zone}, store.Check{Zone: &zone.Zone, Limit: zone.Limit, Cost: 1}, left})
+	}
+	return left > 0
+}
+
+// NarrowToBan makes the longest enforced ban the only check, and returns how long it lasts,
+// or 0 if there is none.
+func (d *Demand) NarrowToBan() (left algorithms.Micros) {
+	for _, ban := range d.Bans {
+		if !ban.Zone.DryRun && ban.Left > left {
+			left, d.Checks, d.Origins = ban.Left, append(d.Checks[:0], ban.Check), append(d.Origins[:0], ban.Origin)
+		}
+	}
+	return left
+}
