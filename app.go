@@ -102,10 +102,13 @@ func (a *App) openState() {
 // Stop does nothing, since requests may still be running.
 func (*App) Stop() error { return nil }
 
-// Cleanup lets go of the store, which stays open if the next config uses it.
+// Cleanup lets go of the store, which stays open if the next config uses it. On exit it saves the state.
 func (a *App) Cleanup() error {
 	if a.backend == nil {
 		return nil
+	}
+	if caddy.Exiting() {
+		a.engine.Save() // the last requests have ended by now
 	}
 	return a.releaseBackend(a.backend)
 }

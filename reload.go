@@ -116,7 +116,6 @@ func (b *sharedBackend) Destruct() error {
 		b.HandBack()
 		b.Retire()
 		b.engine.LogUnsent()
-		b.engine.Save()
 		return nil
 	}
 	go func() {

@@ -41,7 +41,7 @@ func TestAuditPassesTheExamples(t *testing.T) {
 	t.Setenv("APP", "127.0.0.1:1")
 	for _, address := range []string{":8080", "http://a.example"} {
 		t.Setenv("SITE", address)
-		for _, path := range []string{"../Caddyfile.example", "../examples/billing.Caddyfile", "../examples/library.Caddyfile"} {
+		for _, path := range []string{"../Caddyfile.example", "../examples/billing.Caddyfile", "../examples/library.Caddyfile", "../examples/plans.Caddyfile"} {
 			if outcome := configOutcome(t, readFile(t, path)); outcome != "ok\n" {
 				t.Errorf("%s at %s: %s", path, address, outcome)
 			}

@@ -32,7 +32,7 @@ func TestEveryCaddyfileInTheDocsLoadsWithoutAWarning(t *testing.T) {
 		"REDIS_CA=" + certificates.CAFile, "REDIS_CERT=" + certificates.CertFile, "REDIS_KEY=" + certificates.KeyFile,
 	}
 	caddyfiles := map[string]string{}
-	for _, path := range []string{"../Caddyfile.example", "../examples/billing.Caddyfile", "../examples/library.Caddyfile"} {
+	for _, path := range []string{"../Caddyfile.example", "../examples/billing.Caddyfile", "../examples/library.Caddyfile", "../examples/plans.Caddyfile"} {
 		caddyfiles[path] = readFile(t, path)
 	}
 	for _, page := range pages() {
@@ -71,12 +71,12 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 }
 
 // startRecipe runs the Caddyfile under a heading, with this machine as its proxy.
-func startRecipe(t *testing.T, heading, global string, backend http.HandlerFunc) *site {
+func startRecipe(t *testing.T, heading, global string, backend http.HandlerFunc, env ...string) *site {
 	_, section, _ := strings.Cut(readFile(t, "../docs/recipes.md"), "## "+heading+"\n")
 	caddyfile := strings.NewReplacer(
 		"http://example.com {", "{$SITE} {", "example.com {", "{$SITE} {", "localhost:3000", "{$APP}", "10.0.0.0/24", "127.0.0.1",
 	).Replace(caddyfileBlock.FindStringSubmatch(section)[1])
-	return start(t, global+caddyfile, startBackend(t, backend))
+	return start(t, global+caddyfile, append(env, startBackend(t, backend))...)
 }
 
 func TestLoginRecipe(t *testing.T) {

@@ -61,11 +61,12 @@ func printStatus(w io.Writer, report statusReport) {
 	fmt.Fprintf(w, "waiting: %d\n\nZONE\tALGORITHM\tLIMIT\tSTORE\tKEYS\tALLOWED\tDELAYED\tREFUSED\n", report.Waiting)
 	for _, zone := range report.Zones {
 		limit, prefix, note := fmt.Sprintf("%d/%s", zone.Events, formatSeconds(zone.Window)), "", ""
-		if zone.Calendar != "" {
+		switch {
+		case zone.Calendar != "":
 			limit = fmt.Sprintf("%d/%s (%s)", zone.Events, zone.Calendar, zone.TimeZone)
-		} else if zone.Window == 0 {
+		case zone.Window == 0:
 			limit = fmt.Sprintf("%d at once", zone.Events)
-		} else if zone.Burst > 0 {
+		case zone.Burst > 0:
 			limit += fmt.Sprintf(", burst %d", zone.Burst)
 		}
 		if zone.DryRun {

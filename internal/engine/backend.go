@@ -3,9 +3,9 @@ package engine
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
-	"time"
 
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"

@@ -3,9 +3,10 @@
 package observe
 
 import (
+	"slices"
+
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
-	"slices"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/decide"

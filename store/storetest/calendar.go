@@ -40,8 +40,8 @@ var calendarTimelines = map[string]func(*story){
 	"day 31 is the last day of a short month": func(s *story) {
 		l := Calendar(5, algorithms.Month, "UTC", 31)
 		s.on("2090-01-31 00:00 +00")
-		for _, days := range []time.Duration{28, 31, 30, 31} {
-			s.lasts(l, days*day)
+		for _, span := range []time.Duration{28 * day, 31 * day, 30 * day, 31 * day} {
+			s.lasts(l, span)
 		}
 	},
 
