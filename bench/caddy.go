@@ -41,8 +41,13 @@ func caddyfile(s site) string {
 			key = "{body.user}"
 		}
 		for i := range s.zones {
-			fmt.Fprintf(&b, "zone zone%d {\nkey %s\nevents %d\n%s\n", i, key, s.events, s.zoneOption)
-			if s.window > 0 {
+			fmt.Fprintf(&b, "zone zone%d {\nkey %s\n%s\n", i, key, s.zoneOption)
+			if s.plan {
+				fmt.Fprintf(&b, "events {header.X-Limit} %d\nwindow month {\ntime_zone America/New_York\nstarts_on {header.X-Day}\n}\nnotify_at 80%% 100%%\n", s.events)
+			} else {
+				fmt.Fprintf(&b, "events %d\n", s.events)
+			}
+			if s.window > 0 && !s.plan {
 				fmt.Fprintf(&b, "window %v\n", s.window)
 			}
 			if s.algorithm != "" {

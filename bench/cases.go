@@ -48,6 +48,11 @@ type limits struct {
 	events    int
 	window    time.Duration
 
+	// entries is how many bans and overrides there are.
+	entries int
+	// plan makes the window a month, whose first day and limit come from headers, and adds notices.
+	plan bool
+
 	keyInBody               bool
 	storeOption, zoneOption string
 }
@@ -91,6 +96,7 @@ func sluiceCases(binary, store string) []benchCase {
 	concurrency.limits.window = 0
 
 	cases := []benchCase{bucket, slidingLog, bucket.fiveZones(), slidingLog.fiveZones(), bucket.newKeys(), slidingLog.newKeys(), bucket.flood()}
+	cases = append(cases, bucket.withEntries(), bucket.fiveZones().withEntries(), bucket.newKeys().withEntries(), with("fixed_window").asPlan().withEntries())
 	if !bucket.redis {
 		return cases
 	}
@@ -200,5 +206,17 @@ func (c benchCase) bodyKey() benchCase {
 func (c benchCase) withoutLeases() benchCase {
 	c.name += "/leases-off"
 	c.limits.storeOption = "leases off"
+	return c
+}
+
+func (c benchCase) withEntries() benchCase {
+	c.name += "/entries"
+	c.limits.entries = 100_000
+	return c
+}
+
+func (c benchCase) asPlan() benchCase {
+	c.name += "/plan"
+	c.limits.plan = true
 	return c
 }

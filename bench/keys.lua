@@ -8,7 +8,8 @@ local function request_of(place, key)
   if place == 'body' then
     return wrk.format('POST', nil, { ['Content-Type'] = 'application/json' }, '{"user":"' .. key .. '","password":"correct horse"}')
   end
-  return wrk.format(nil, nil, { [place] = key })
+  wrk.headers[place] = key
+  return wrk.format()
 end
 
 -- Built beforehand, because wrk shares the cores with the server.

@@ -67,6 +67,9 @@ func startServer(p product, site site, work string) (_ *server, err error) {
 		status, _, _ := get(s.url(), "ready")
 		return status == http.StatusOK
 	})
+	if err == nil && s.entries > 0 {
+		err = s.loadEntries()
+	}
 	if err != nil {
 		s.stop()
 		return nil, err

@@ -36,11 +36,15 @@ func (s *server) runSlice(c benchCase, keyPrefix string) (load, error) {
 	if c.limits.keyInBody {
 		place = "body"
 	}
-	output, err := exec.Command("wrk",
+	var headers []string
+	if c.limits.plan {
+		headers = []string{"--header", "X-Limit: 5000", "--header", "X-Day: 15"}
+	}
+	output, err := exec.Command("wrk", append(headers,
 		"--threads", "1", "--connections", strconv.Itoa(c.connections/c.nodes),
 		"--duration", slice.String(), "--script", script, s.url(),
 		"--", place, string(c.pattern), strconv.Itoa(c.keys), keyPrefix, strconv.Itoa(s.served),
-	).CombinedOutput()
+	)...).CombinedOutput()
 	if err != nil {
 		return load{}, fmt.Errorf("wrk: %w\n%s", err, output)
 	}

@@ -66,7 +66,8 @@ func (a *admission) awaitSlot(i int) bool {
 	}
 	a.Queued = true
 	p := lines.join(check.Key, a.rankFor(check))
-	defer a.leaveSlotLine(i, p)
+	var latest store.Result
+	defer func() { a.leaveSlotLine(i, p, &latest) }()
 
 	deadline := a.arrived.Add(check.Limit.MaxWait.Duration())
 	for a.ctx.Err() == nil {
@@ -75,8 +76,12 @@ func (a *admission) awaitSlot(i int) bool {
 			check.Waited = max(1, algorithms.MicrosOf(a.now().Sub(a.arrived)))
 		}
 		// A look at the slot alone spares the other zones a reservation at each poll.
-		if isCalled || isFirst && !a.waiter.store.Judge(a.checks[i : i+1])[0].Blocks() {
-			if a.reserve(); !lacksSlot(&a.Results[i]) || a.Refused() {
+		if isFirst && !isCalled {
+			latest = a.waiter.store.Judge(a.checks[i : i+1])[0]
+		}
+		if isCalled || isFirst && !latest.Blocks() {
+			a.reserve()
+			if latest = a.Results[i]; !lacksSlot(&latest) || a.Refused() {
 				return true
 			}
 		}
@@ -88,7 +93,7 @@ func (a *admission) awaitSlot(i int) bool {
 		if !now.Before(deadline) {
 			return false
 		}
-		if poll := min(max(quickestSlotPoll, time.Duration(lines.count.Load())*slotPollPerLine), slowestSlotPoll); isFirst && poll < deadline.Sub(now) {
+		if poll := lines.pollInterval(); isFirst && poll < deadline.Sub(now) {
 			next = now.Add(poll)
 		}
 		if a.await(p.wake, next) == interrupted {
@@ -100,13 +105,17 @@ func (a *admission) awaitSlot(i int) bool {
 	return false
 }
 
-// leaveSlotLine also gives up the place that the store may keep for the request.
-func (a *admission) leaveSlotLine(i int, p *place) {
+func (ls *slotLines) pollInterval() time.Duration {
+	return min(max(quickestSlotPoll, time.Duration(ls.count.Load())*slotPollPerLine), slowestSlotPoll)
+}
+
+// leaveSlotLine also gives up the place that the store has kept since the latest answer. In
+// an outage it has kept none.
+func (a *admission) leaveSlotLine(i int, p *place, latest *store.Result) {
 	check, result := &a.checks[i], &a.Results[i]
-	if check.Waited > 0 && !result.Reserved {
-		unserved := store.Result{Check: *check}
-		unserved.Issue(algorithms.Ticket(check.Request))
-		a.waiter.store.Settle([]store.Settlement{unserved.Receipt().Refund()})
+	if check.Waited > 0 && !latest.Reserved && latest.Err == nil && latest.Outage == nil {
+		latest.Issue(algorithms.Ticket(check.Request))
+		a.waiter.store.Settle([]store.Settlement{latest.Receipt().Refund()})
 	}
 	var free int64
 	if result.Err == nil && result.Verdict == algorithms.Allowed {

@@ -5,12 +5,14 @@
 package statefile
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/gofrs/flock"
 	"go.uber.org/zap"
@@ -19,7 +21,10 @@ import (
 	"github.com/caddysluice/caddy-sluice/store/table"
 )
 
-const suffix = ".state"
+const (
+	suffix       = ".state"
+	choosingTime = 3 * time.Second
+)
 
 // A File is the state of one process.
 type File struct {
@@ -55,9 +60,12 @@ func (f *File) Open(dir string, owner Owner) {
 	f.dir, f.header.Started = dir, f.entries.Now()
 
 	// Two processes that start together would otherwise take each other's look for a use.
-	if choosing := flock.New(filepath.Join(dir, "lock")); choosing.Lock() == nil {
-		defer choosing.Close()
-	}
+	choosing := flock.New(filepath.Join(dir, "lock"))
+	defer choosing.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), choosingTime)
+	defer cancel()
+	_, _ = choosing.TryLockContext(ctx, 10*time.Millisecond) // a process that hangs must not stop this one
+
 	files := likeliest(f.candidates(), owner)
 	for _, c := range files {
 		f.header.Started = max(f.header.Started, c.Started+1)

@@ -21,12 +21,12 @@ import (
 
 // A machine is a data directory and a clock, which outlast its processes.
 type machine struct {
-	*testing.T
+	testing.TB
 	dir   string
 	clock *storetest.Clock
 }
 
-func newMachine(t *testing.T) machine {
+func newMachine(t testing.TB) machine {
 	return machine{t, filepath.Join(t.TempDir(), "rate_limit"), new(storetest.Clock)}
 }
 

@@ -17,7 +17,7 @@ var (
 	midnight = time.UnixMicro(int64(storetest.Midnight))
 )
 
-func someName(t *testing.T) *key.Name {
+func someName(t testing.TB) *key.Name {
 	scheme, err := key.NewScheme("zone", limit, []string{"static"}, key.Masks{})
 	if err != nil {
 		t.Fatal(err)
