@@ -107,10 +107,19 @@ func (a *App) Cleanup() error {
 	if a.backend == nil {
 		return nil
 	}
+	a.engine.Queue.Revise() // the next config is running by now
 	if caddy.Exiting() {
 		a.engine.Save() // the last requests have ended by now
 	}
 	return a.releaseBackend(a.backend)
+}
+
+// runningZones are a later config's, if that has replaced this one.
+func (a *App) runningZones() *policy.Registry {
+	if running, err := runningApp(); err == nil {
+		return running.zones
+	}
+	return a.zones
 }
 
 // addZones makes a handler's zones known to the admin API and to Prometheus.

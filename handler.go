@@ -76,7 +76,7 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 	for _, warning := range h.UnusedWarnings() {
 		app.warnings.Warn("", warning, "remove it")
 	}
-	if err := h.policy.Provision(ctx, app.engine.Entries); err != nil {
+	if err := h.policy.Provision(ctx, app.engine.Entries, app.runningZones); err != nil {
 		return err
 	}
 	if err := app.addZones(ctx, h.policy); err != nil {

@@ -60,11 +60,10 @@ func (adminAPI) CaddyModule() caddy.ModuleInfo {
 // Routes implements caddy.AdminRouter.
 func (adminAPI) Routes() []caddy.AdminRoute {
 	return admin.Routes(func() (*admin.Node, error) {
-		module, err := caddy.ActiveContext().AppIfConfigured(config.Name)
+		app, err := runningApp()
 		if err != nil {
 			return nil, err
 		}
-		app := module.(*App)
 		return &admin.Node{Zones: app.zones, Engine: app.engine, Backend: app.backend.Backend, Counters: app.counters, Log: currentLog()}, nil
 	})
 }

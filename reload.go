@@ -59,6 +59,15 @@ func (s *nodeState) closeOnExit() {
 // Destruct is what a pool asks of its values. It is never called.
 func (*nodeState) Destruct() error { return nil }
 
+// runningApp is that of the running config, or caddy.ErrNotConfigured.
+func runningApp() (*App, error) {
+	module, err := caddy.ActiveContext().AppIfConfigured(config.Name)
+	if err != nil {
+		return nil, err
+	}
+	return module.(*App), nil
+}
+
 // currentLog is the running config's log.
 func currentLog() *zap.Logger { return caddy.Log().Named(config.Name) }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/internal/testkit/await"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/faultproxy"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
 
@@ -116,13 +117,25 @@ func TestOverridesChangeOneCustomersLimit(t *testing.T) {
 		f.makes(4, "override", "month", "begun", "--add", "3")
 		f.makes(5, "override", "month", "unseen", "--add", "3")
 		f.next().command([]string{"list"}, 0, "credit 3 month b… in 9d", "credit 3 month u…n with the client's window", "when lifted")
+		f.makes(6, "override", "month", "late", "--add", "3")
+		f.admits(unseen, 1, 1)
+		for _, node := range f.nodes {
+			await.Until(node.t, 30*time.Second, "the credit's end", func() bool {
+				return strings.Count(node.admin("GET", "/rate_limit/list", "").body, "ends_with_window") == 1
+			})
+		}
 		f.advance(9*day - time.Second)
 		f.admits(begun, 4, 3)
-		f.admits(unseen, 6, 5)
+		f.admits(get("/month", "X-User: unseen", "X-Day: 5"), 5, 4)
 		f.admits(ann, 4, 3)
 		f.advance(time.Second)
 		f.admits(begun, 3, 2)
-		f.admits(unseen, 3, 2)
+		f.admits(get("/month", "X-User: unseen", "X-Day: 20"), 3, 2)
+		f.admits(get("/month", "X-User: late", "X-Day: 10"), 3, 2)
+		f.next().command([]string{"inspect", "month", "unseen"}, 0, "limit 2", "is refused")
+
+		f.next().command([]string{"override", "api", "cron", "--events", "7"}, 0, "it replaces: limit 10")
+		f.next().command([]string{"override", "api", "cron", "--add", "7"}, 0, "also in force: ", ": limit 7, ends when lifted")
 	})
 }
 
@@ -143,7 +156,8 @@ func TestEntriesOutlastEditsOfTheirZone(t *testing.T) {
 
 func TestEntriesOutlastRedisAndNodes(t *testing.T) {
 	t.Parallel()
-	redis, data := redistest.Start(t), "XDG_DATA_HOME="+t.TempDir()
+	redis := redistest.Start(t)
+	data, stateFile := dataDirectory(t)
 	redis.Do(faultDocumentedACL(t, "sluice")[0]...)
 	caddyfile := config(patientStore(strings.Replace(redis.URL(), "//", "//sluice:secret@", 1)), byUser)
 	first, second := start(t, caddyfile), start(t, caddyfile, data)
@@ -157,7 +171,8 @@ func TestEntriesOutlastRedisAndNodes(t *testing.T) {
 	second.command([]string{"lift", id}, 1, "could not reach Redis")
 	second.command([]string{"list"}, 0, "WARNING", id)
 	second.admits(get("/api", "X-User: bob"), 1, 1)
-	second.stop()
+	await.Until(t, 30*time.Second, "the entry to be on disk", func() bool { _, err := os.Stat(stateFile); return err == nil })
+	second.Kill()
 	start(t, caddyfile, data).admits(ann, 1, 0)
 
 	redis.Start()
@@ -212,29 +227,32 @@ func TestBadCommandsNameTheFixAndChangeNothing(t *testing.T) {
 	t.Parallel()
 	s := start(t, config("", byUser+limited("all", "key static", "events 3", "window 1h")))
 	for command, want := range map[string]string{
-		"ban apo ann --for 1h":                     `unknown zone "apo"; the zones are: all, api`,
-		"ban api ann":                              "a ban needs --for",
-		"ban api --for 1h":                         "give one for each placeholder",
-		"ban all 192.0.2.1 --for 1h":               "the values fit no key",
-		"ban --for 1h":                             "say whom it is for",
-		"ban api ann --for 60":                     "write a number and a unit",
-		"ban api ann --for 1M":                     "minutes or months",
-		"ban api ann --for 9999d":                  "at most 3660d",
-		"ban --ip 192.0.2.0/33 --for 1h":           "is no address or range",
-		"ban --ip 192.0.2.1-192.0.2.9 --for 1h":    "203.0.113.0/24",
-		"ban --ip 0.0.0.0/0 --for 1h":              "would keep everybody out",
-		"ban api --ip 192.0.2.1 --for 1h":          "give it without a zone",
-		"override api ann":                         "give exactly one of",
-		"override api ann --times 2 --unlimited":   "give exactly one of",
-		"override api ann --times 0":               "to keep a client out, use ban",
-		"override api ann --times NaN":             "write plain digits",
-		"override api ann --add -5":                "--add must be from 1",
-		"override api ann --events 10,000":         "write plain digits",
-		"override api ann --events 10000000000001": "--events must be from 1 to 10000000000000",
-		"lift 1234":                                "caddy rate-limit list",
-		"lift auto-1234":                           "caddy rate-limit list",
-		"top apo":                                  "unknown zone",
-		"top -n 0":                                 "-n must be from 1",
+		"ban apo ann --for 1h":                       `unknown zone "apo"; the zones are: all, api`,
+		"ban api ann":                                "a ban needs --for",
+		"ban api --for 1h":                           "give one for each placeholder",
+		"ban all 192.0.2.1 --for 1h":                 "the values fit no key",
+		"ban api sk_l…cdef --for 1h":                 "top --reveal",
+		"ban 192.0.2.1 --for 1h":                     "use ban --ip",
+		"ban --ip 192.0.2.1 --ip 192.0.2.2 --for 1h": "takes one range",
+		"ban --for 1h":                               "say whom it is for",
+		"ban api ann --for 60":                       "write a number and a unit",
+		"ban api ann --for 1M":                       "minutes or months",
+		"ban api ann --for 9999d":                    "at most 3660d",
+		"ban --ip 192.0.2.0/33 --for 1h":             "is no address or range",
+		"ban --ip 192.0.2.1-192.0.2.9 --for 1h":      "203.0.113.0/24",
+		"ban --ip 0.0.0.0/0 --for 1h":                "would keep everybody out",
+		"ban api --ip 192.0.2.1 --for 1h":            "give it without a zone",
+		"override api ann":                           "give exactly one of",
+		"override api ann --times 2 --unlimited":     "give exactly one of",
+		"override api ann --times 0":                 "to keep a client out, use ban",
+		"override api ann --times NaN":               "write plain digits",
+		"override api ann --add -5":                  "--add must be from 1",
+		"override api ann --events 10,000":           "write plain digits",
+		"override api ann --events 10000000000001":   "--events must be from 1 to 10000000000000",
+		"lift 1234":                                  "caddy rate-limit list",
+		"lift auto-1234":                             "caddy rate-limit list",
+		"top apo":                                    "unknown zone",
+		"top -n 0":                                   "-n must be from 1",
 		"ban api ann --for 1h --reason " + strings.Repeat("x", 201): "keep it to 200 characters",
 	} {
 		s.command(strings.Fields(command), 1, want)
@@ -281,4 +299,50 @@ func TestTopRanksThisNodesClientsWithTheFleetsUsage(t *testing.T) {
 	if strings.Count(written, "sk_l…cdef") != 3 || strings.Contains(written, "0123456789") {
 		t.Errorf("want the key masked on disk, in the log and in Redis: %v\n%s", err, written)
 	}
+}
+
+func TestKeyThatLooksMaskedCanBeBannedOnceItIsSeen(t *testing.T) {
+	t.Parallel()
+	s := start(t, config("", byUser))
+	odd := get("/api", "X-User: sk_l…cdef", "X-Role: pro")
+	s.admits(odd, 1, 1)
+	s.command([]string{"inspect", "api", "sk_l…cdef"}, 0, "on this node it last had the limit 10")
+	s.makes("ban", "api", "sk_l…cdef", "--for", "1h")
+	s.admits(odd, 1, 0)
+}
+
+func TestNewNodeServesNobodyBeforeItHasAllEntries(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Start(t)
+	records := make([]any, 30_000)
+	for i := range records {
+		records[i] = fmt.Sprintf(`{"id":"%d","kind":"unlimited","zone":"other","at":1}`, i)
+	}
+	redis.Client().RPush(t.Context(), "rl:v1:entries", records...)
+	start(t, config(patientStore(redis.URL()), byUser)).makes("ban", "api", "ann", "--for", "1h")
+
+	// Sixty pages at this distance take longer than a start waits for any one.
+	distant := faultproxy.Start(t, redis.Addr)
+	distant.SetDelay(25 * time.Millisecond)
+	start(t, config(patientStore("redis://"+distant.Addr), byUser)).admits(ann, 1, 0)
+}
+
+func TestQueuedRequestsFollowAChangeOfTheirLimit(t *testing.T) {
+	t.Parallel()
+	backend, app := startHeldBackend(t)
+	with := func(slots string) string {
+		return config("", limited("api", "key {header.X-User}", "events "+slots, "algorithm concurrency {\nmax_wait 1h\n}")+"reverse_proxy {$APP}")
+	}
+	s := start(t, with("1"), app, stillClock)
+	requests := s.sendLater(ann, 6)
+	s.awaitMetric("waiting", 5)
+	s.Reload(with("2"))
+	backend.awaitArrivals(t, 2)
+	s.makes("override", "api", "ann", "--times", "2")
+	backend.awaitArrivals(t, 4)
+	s.makes("ban", "api", "ann", "--for", "1h")
+	requests.next().is(429).has("Retry-After: 3600")
+	requests.are(1, 429)
+	backend.answers(4)
+	requests.are(4, 200)
 }

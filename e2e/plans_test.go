@@ -151,6 +151,16 @@ func TestNoticeComesOnceHoweverManyNodesRace(t *testing.T) {
 	})
 }
 
+func TestNoticeComesEvenIfTheClientStopsUnderSharedLeases(t *testing.T) {
+	t.Parallel()
+	caddyfile := config(patientStore(redistest.Start(t).URL()), limited("api", "key static", "events 10000", "window 1h", "notify_at 1%"))
+	f := &fleet{nodes: []*site{start(t, caddyfile, stillClock), start(t, caddyfile, stillClock)}}
+	// Neither has heard of the other's last requests, unless a recall has ended their leases.
+	f.admits(get("/api"), 100, 100)
+	f.advance(2 * time.Second)
+	f.logged(`"percent":1,"used":100,`, 1)
+}
+
 func TestNoticeCountsOnlyTheStatusesThatDo(t *testing.T) {
 	routes := limited("login", "key static", "events 2", "window 1h", "count_status 401", "notify_at 100%") + `respond "" {query.status}`
 	onEachFleet(t, config(eitherStore, routes), func(_ *testing.T, f *fleet) {

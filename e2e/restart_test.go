@@ -43,8 +43,24 @@ func TestRestartKeepsLongCountsBansAndEntries(t *testing.T) {
 	(&fleet{nodes: []*site{s}}).logged("threshold reached", 0)
 
 	s.makes("ban", "api", "ann", "--for", "1h")
+	s.command([]string{"reset", "month", "ann"}, 0, "it had used 5")
 	s.Kill()
-	start(t, longAndShort, data, stillClock).admits(ann, 1, 0)
+	s = start(t, longAndShort, data, stillClock)
+	s.admits(ann, 1, 0)
+	s.admits(get("/month", "X-User: ann"), 6, 5)
+}
+
+func TestStateThatCannotBeSavedIsReported(t *testing.T) {
+	t.Parallel()
+	data, path := dataDirectory(t)
+	s := start(t, longAndShort, data)
+	if err := os.MkdirAll(path+".new", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	s.command([]string{"ban", "api", "ann", "--for", "1h"}, 0, "WARNING: a restart will lose this change")
+	s.admits(ann, 1, 0)
+	s.command([]string{"status"}, 0, "cannot be saved")
+	s.awaitMetric("state_saved", 0)
 }
 
 func TestKillInMidTrafficKeepsWhatWasLastSaved(t *testing.T) {

@@ -40,3 +40,12 @@ groups:
         annotations:
           summary: "Zone {{ $labels.zone }} on {{ $labels.instance }} forgets keys early"
           description: "Raise max_keys, unless this is a flood of made-up keys."
+
+      - alert: RateLimitStateNotSaved
+        expr: caddy_rate_limit_state_saved == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot save its long counts, bans and overrides"
+          description: "A restart would lose them. caddy rate-limit status names the cause."

@@ -8,6 +8,8 @@ type Result struct {
 	algorithms.Result
 	// Refunded is set by whoever has settled a pending reservation at nothing.
 	Refunded bool
+	// MayLag is set if Used may lack what other nodes have spent in the last second.
+	MayLag bool
 	// Err is set if no store could answer. The request's other checks are decided as
 	// if this one had been allowed.
 	Err error

@@ -95,6 +95,9 @@ func decodeStrictly[Q any](text io.Reader, example string) (query Q, err error) 
 	if err = decoder.Decode(&query); err == nil && decoder.More() {
 		err = errors.New("more follows the first value")
 	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		err = fmt.Errorf("%w, at byte %d", err, syntax.Offset)
+	}
 	if err != nil {
 		return query, apiError(http.StatusBadRequest, "%v: send JSON such as %s", config.ExplainJSONType(err), example)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -66,6 +67,25 @@ type changeReport struct {
 	entryReport
 	// Store is "redis" if the change is for all nodes, and "memory" if for this one.
 	Store string `json:"store"`
+	// Replaced is the entry that had the same id, and Others are in force for the same client.
+	Replaced *entryReport  `json:"replaced,omitempty"`
+	Others   []entryReport `json:"others,omitempty"`
+}
+
+// besides returns the other entries of an entry's client.
+func (n *Node) besides(e *entry.Entry) []*entry.Entry {
+	all := n.Engine.Entries.OfRange(e.Range)
+	if len(e.Subjects) > 0 {
+		all = n.Engine.Entries.Of(e.Subjects[0])
+	}
+	return slices.DeleteFunc(all, func(other *entry.Entry) bool { return other.ID == e.ID })
+}
+
+func (n *Node) reportsOf(entries []*entry.Entry) (reports []entryReport) {
+	for _, e := range entries {
+		reports = append(reports, n.reportOf(e))
+	}
+	return reports
 }
 
 type loadReport struct {
@@ -92,10 +112,16 @@ func (n *Node) putOne(r entryRequest) (changeReport, error) {
 	if err != nil {
 		return changeReport{}, err
 	}
+	_ = n.Backend.Entries.Sync() // if it fails, so does the change
+	before := n.besides(d.Entry)
 	if _, err := n.put([]draft{d}); err != nil {
 		return changeReport{}, err
 	}
-	return n.changed("entry made", n.reportOf(d.Entry), d.Reason), nil
+	change := changeReport{entryReport: n.reportOf(d.Entry), Others: n.reportsOf(n.besides(d.Entry))}
+	if i := slices.IndexFunc(before, func(e *entry.Entry) bool { return e.ID == d.ID }); i >= 0 {
+		change.Replaced = new(n.reportOf(before[i]))
+	}
+	return n.changed("entry made", change, d.Reason), nil
 }
 
 // load checks the whole list before it changes anything.
@@ -171,7 +197,7 @@ func (n *Node) lift(r liftRequest) (changeReport, error) {
 	} else if err != nil {
 		return changeReport{}, changeError(err, 0)
 	}
-	return n.changed("entry lifted", n.reportOf(e), r.Reason), nil
+	return n.changed("entry lifted", changeReport{entryReport: n.reportOf(e), Others: n.reportsOf(n.besides(e))}, r.Reason), nil
 }
 
 func unknownID(id string) error {
@@ -179,18 +205,22 @@ func unknownID(id string) error {
 }
 
 // changed logs a change with its own reason, and saves it.
-func (n *Node) changed(message string, report entryReport, reason string) changeReport {
+func (n *Node) changed(message string, report changeReport, reason string) changeReport {
 	fields := []zap.Field{zap.String("id", report.ID), zap.String("does", report.effect())}
 	if report.IP != "" {
 		fields = append(fields, zap.String("ip", report.IP))
 	} else {
 		fields = append(fields, zap.String("zone", report.Zone), zap.String("key", report.Key))
 	}
+	if report.Replaced != nil {
+		fields = append(fields, zap.String("replaced", report.Replaced.effect()))
+	}
 	n.Log.Info(message, append(fields, zap.String("ends", report.end()), zap.String("reason", reason))...)
 	if warning := n.save(); warning != "" {
 		report.Warning = warning
 	}
-	return changeReport{report, n.storeName(false)}
+	report.Store = n.storeName(false)
+	return report
 }
 
 // save puts on disk what no Redis has, so that not even a crash loses it. It returns a warning if it cannot.

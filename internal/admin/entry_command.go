@@ -75,9 +75,15 @@ func entryCommand(use, short string, r *entryRequest, finish func(*cobra.Command
 
 func banCommand() *cobra.Command {
 	r := new(entryRequest)
+	var ranges []string
 	cmd := entryCommand("ban (<zone> <value>... | --ip <address or range>) --for <duration>", "Keeps a client out, on all nodes", r,
-		func(*cobra.Command) error { return nil })
-	cmd.Flags().StringVar(&r.IP, "ip", "", "An address or a range to keep out of every rate_limit, in place of a zone's key")
+		func(*cobra.Command) error {
+			if r.IP = strings.Join(ranges, ""); len(ranges) > 1 {
+				return errors.New("--ip takes one range: run ban once for each, or put them in a file for load")
+			}
+			return nil
+		})
+	cmd.Flags().StringArrayVar(&ranges, "ip", nil, "An address or a range to keep out of every rate_limit, in place of a zone's key")
 	return cmd
 }
 

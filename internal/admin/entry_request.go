@@ -12,6 +12,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
+	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
 	"github.com/caddysluice/caddy-sluice/internal/request/address"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -67,9 +68,17 @@ func (n *Node) draftOf(r entryRequest) (d draft, err error) {
 		return d, badRequest(err)
 	}
 
+	if _, notRange := parseRange(r.Zone); notRange == nil && n.Zones.Uses(r.Zone) == nil {
+		return d, badRequest(errors.New("the first argument is a zone: to keep an address out of all zones, use ban --ip"))
+	}
 	c, err := n.candidatesFor(keyQuery{Zone: r.Zone, Values: r.Values})
 	if err != nil {
 		return d, err
+	}
+	// A mask that is pasted back would seem to work, since the answer is masked too.
+	isSeen := func(check store.Check) bool { return n.lastLimitOf(check) != nil }
+	if strings.Contains(strings.Join(r.Values, ""), key.Ellipsis) && !slices.ContainsFunc(c.checks, isSeen) {
+		return d, badRequest(errors.New(`the value is masked: give it whole, as "caddy rate-limit top --reveal" shows it`))
 	}
 	d.uses, d.checks, d.Zone = c.uses, c.checks, c.uses[0].Name
 	d.Label = fmt.Sprintf("%.*s", maxLabel, c.names[0].Masked())

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
@@ -33,6 +34,8 @@ type keyReport struct {
 	RoleUnknown bool `json:"role_unknown,omitempty"`
 	// LimitUnknown is the same for a zone whose limit comes from a placeholder.
 	LimitUnknown bool `json:"limit_unknown,omitempty"`
+	// LastLimit is a hint for either: the limit that this node has lately applied to the key.
+	LastLimit int64 `json:"last_limit,omitempty"`
 	// Entries are those that apply. The figures above follow them, unless one makes the key Unlimited.
 	Entries   []entryReport `json:"entries,omitempty"`
 	Unlimited bool          `json:"unlimited,omitempty"`
@@ -68,6 +71,9 @@ func (n *Node) resetKeys(checks []store.Check) error {
 			return apiError(http.StatusServiceUnavailable,
 				"could not reach Redis, so the key is reset on this node only, until Redis is back; try again then: %v", err)
 		}
+	}
+	if n.storeName(checks[0].Zone.PerNode) == config.Memory {
+		n.Engine.Save()
 	}
 	return nil
 }
@@ -105,7 +111,7 @@ func (n *Node) reportOn(query keyQuery, c candidates) keyReport {
 	result := slices.MaxFunc(results, byUsage)
 	i := slices.IndexFunc(results, func(r store.Result) bool { return r.Key == result.Key })
 
-	entries := n.Engine.Entries.Of(c.names[i].Subject(), result.Limit)
+	entries := n.Engine.Entries.Of(c.names[i].Subject())
 	addressBan, left := n.addressBanOf(c.names[i])
 	if addressBan != nil {
 		entries = append(entries, addressBan)
@@ -118,16 +124,20 @@ func (n *Node) reportOn(query keyQuery, c candidates) keyReport {
 	}
 
 	report := n.reportOfResult(result)
-	report.Key, report.Unlimited = c.names[i].String(), terms[i].Unlimited
-	for _, e := range entries {
-		report.Entries = append(report.Entries, n.reportOf(e))
-	}
+	report.Key, report.Unlimited, report.Entries = c.names[i].String(), terms[i].Unlimited, n.reportsOf(entries)
 	setsLimit := func(e *entry.Entry) bool { return e.Kind == entry.Events || e.Kind == entry.Unlimited }
 	if query.Events == nil && !slices.ContainsFunc(entries, setsLimit) {
 		report.RoleUnknown = query.Role == "" && len(c.uses[0].Roles) > 0
 		report.LimitUnknown = slices.ContainsFunc(c.uses, func(z *policy.Zone) bool { return z.EventsSource != nil })
 	}
+	if last := n.lastLimitOf(result.Check); last != nil && (report.RoleUnknown || report.LimitUnknown) {
+		report.LastLimit = last.Quota()
+	}
 	return report
+}
+
+func (n *Node) lastLimitOf(check store.Check) *algorithms.Limit {
+	return n.Counters.Zone(check.Zone.Name).Top.LastLimit(n.Backend.Now(), check.Key)
 }
 
 func (n *Node) reportOfResult(result store.Result) keyReport {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/internal/config"
@@ -57,6 +56,9 @@ func printStatus(w io.Writer, report statusReport) {
 	if report.EntriesError != "" && report.Store.Up {
 		printWarning(w, "bans and overrides cannot be read from Redis: "+report.EntriesError)
 	}
+	if report.StateError != "" {
+		printWarning(w, "a restart would lose long counts and entries, since they cannot be saved: "+report.StateError)
+	}
 	fmt.Fprintf(w, "entries: %d\n", report.Entries)
 	fmt.Fprintf(w, "waiting: %d\n\nZONE\tALGORITHM\tLIMIT\tSTORE\tKEYS\tALLOWED\tDELAYED\tREFUSED\n", report.Waiting)
 	for _, zone := range report.Zones {
@@ -96,7 +98,10 @@ func printKey(w io.Writer, report keyReport) {
 		if report.RoleUnknown {
 			next += " or --role"
 		}
-		next += ". The figures above are for a client without one"
+		next += ". The figures above leave it out"
+	}
+	if report.LastLimit > 0 && !report.Banned {
+		next += fmt.Sprint("; on this node it last had the limit ", report.LastLimit)
 	}
 	if report.DryRun {
 		next = "would pass, since the zone is a dry run; if enforced, it " + next
@@ -104,11 +109,7 @@ func printKey(w io.Writer, report keyReport) {
 	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%s\nused\t%d\nremaining\t%s\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
 		report.Zone, plain(report.Key), limit, report.Used, remaining, formatSeconds(report.Reset), bannedFor(report.BanEnds), next, report.Store)
 	for _, e := range report.Entries {
-		fmt.Fprintf(w, "entry\t%s: %s, ends %s", e.ID, strings.TrimSpace(e.effect()+" "+e.IP), e.end())
-		if e.Reason != "" {
-			fmt.Fprintf(w, " (%s)", plain(e.Reason))
-		}
-		fmt.Fprintln(w)
+		fmt.Fprintf(w, "entry\t%s\n", e.summary())
 	}
 }
 

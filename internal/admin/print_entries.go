@@ -59,6 +59,25 @@ func (e entryReport) String() string {
 	return e.effect() + " for " + whom
 }
 
+// summary is for where the client is known.
+func (e entryReport) summary() string {
+	text := fmt.Sprintf("%s: %s, ends %s", e.ID, strings.TrimSpace(e.effect()+" "+e.IP), e.end())
+	if e.Reason != "" {
+		text += " (" + plain(e.Reason) + ")"
+	}
+	return text
+}
+
+func printOthers(w io.Writer, report changeReport) {
+	if report.Replaced != nil {
+		fmt.Fprintf(w, "it replaces: %s\n", report.Replaced.effect())
+	}
+	for _, other := range report.Others {
+		fmt.Fprintf(w, "also in force: %s\n", other.summary())
+	}
+	printWarning(w, report.Warning)
+}
+
 func whereOf(store string) string {
 	if store == config.Memory {
 		return "on this node"
@@ -74,12 +93,12 @@ func printWarning(w io.Writer, warning string) {
 
 func printMade(w io.Writer, report changeReport) {
 	fmt.Fprintf(w, "%s, %s; ends %s\nid: %s\n", report.entryReport, whereOf(report.Store), report.end(), report.ID)
-	printWarning(w, report.Warning)
+	printOthers(w, report)
 }
 
 func printLifted(w io.Writer, report changeReport) {
 	fmt.Fprintf(w, "lifted, %s: %s\n", whereOf(report.Store), report.entryReport)
-	printWarning(w, report.Warning)
+	printOthers(w, report)
 }
 
 func printLoaded(w io.Writer, report loadReport) {

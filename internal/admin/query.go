@@ -55,7 +55,10 @@ func (n *Node) candidatesFor(query keyQuery) (c candidates, err error) {
 			}
 		}
 	}
-	if len(c.checks) == 0 {
+	hasPlaceholders := func(z *policy.Zone) bool { return len(z.Keys.Templates[0].Placeholders) > 0 }
+	if len(c.checks) == 0 && !slices.ContainsFunc(c.uses, hasPlaceholders) {
+		return c, apiError(http.StatusBadRequest, "the values fit no key of the zone, which counts all clients together: give none")
+	} else if len(c.checks) == 0 {
 		return c, apiError(http.StatusBadRequest, "the values fit no key of the zone: give one for each placeholder of %s",
 			shortList(templatesOf(c.uses), " or "))
 	}

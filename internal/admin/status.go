@@ -12,9 +12,11 @@ type statusReport struct {
 	Store   storeReport `json:"store"`
 	Waiting int64       `json:"waiting"`
 	// Entries counts the bans and overrides. EntriesError is why they may be out of date.
-	Entries      int          `json:"entries"`
-	EntriesError string       `json:"entries_error,omitempty"`
-	Zones        []zoneReport `json:"zones"`
+	Entries      int    `json:"entries"`
+	EntriesError string `json:"entries_error,omitempty"`
+	// StateError is why the state cannot be saved.
+	StateError string       `json:"state_error,omitempty"`
+	Zones      []zoneReport `json:"zones"`
 }
 
 type storeReport struct {
@@ -80,6 +82,9 @@ func (n *Node) status() statusReport {
 	}
 	if err := n.Backend.Entries.Sync(); err != nil {
 		report.EntriesError = err.Error()
+	}
+	if err := n.Engine.State.Failure(); err != nil {
+		report.StateError = err.Error()
 	}
 	report.Store.Up, report.Entries = n.Backend.Up(), len(n.Engine.Entries.InForce())
 

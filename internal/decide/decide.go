@@ -4,6 +4,7 @@ package decide
 
 import (
 	"math/rand/v2"
+	"net/netip"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
@@ -62,9 +63,20 @@ func (o *Outcome) reserve() {
 	default:
 		gates := o.Trail.gatesFor(d)
 		o.passedGates = len(gates) > 0
-		o.waiter.Admit(o.Trail.client, d.Request, d.Checks, gates, &o.Reservation)
+		o.waiter.Admit(o.Trail.client, client{d}, d.Checks, gates, &o.Reservation)
+		if o.Banned {
+			o.Reservation.End()
+			o.isBanned()
+		}
 	}
 }
+
+// A client is a demand as a limiter sees it.
+type client struct{ *policy.Demand }
+
+func (c client) Subscriber() netip.Addr { return c.Request.Subscriber() }
+func (c client) Pause() (resume func()) { return c.Request.Pause() }
+func (c client) BlocksOthers() bool     { return c.Request.BlocksOthers() }
 
 // isBanned refuses a request that an operator has banned. It is asked again once the body has given its keys.
 func (o *Outcome) isBanned() bool {

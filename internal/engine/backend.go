@@ -26,6 +26,7 @@ type Backend struct {
 	Leases  *lease.Store
 	Entries *entry.Keeper
 
+	list     *entry.List
 	local    *memory.Store
 	log      func() *zap.Logger
 	timeout  time.Duration
@@ -63,7 +64,7 @@ func (e *Engine) wrap(shared store.Shared, options lease.Options) (store.Store, 
 }
 
 func (e *Engine) newBackend(s store.Store, closeStore func()) *Backend {
-	b := &Backend{Store: s, Entries: entry.NewKeeper(e.Entries, nil), local: e.Table, log: e.options.Log, replaced: make(chan struct{})}
+	b := &Backend{Store: s, Entries: entry.NewKeeper(e.Entries, nil), list: e.Entries, local: e.Table, log: e.options.Log, replaced: make(chan struct{})}
 	b.stopFollowing = sync.OnceFunc(func() { close(b.replaced) })
 	b.Waiter = limiter.NewWaiter(limiter.New(s, e.clock, func() {
 		b.stopFollowing()

@@ -22,6 +22,8 @@ const (
 	sweepInterval = 10 * time.Second
 	// saveInterval is about what a crash loses.
 	saveInterval = 15 * time.Second
+	// entrySaveInterval is how soon an entry from Redis would outlast a crash during an outage.
+	entrySaveInterval = 2 * time.Second
 )
 
 // Options are all optional.
@@ -71,13 +73,18 @@ func New(options Options) *Engine {
 	}
 	e.Table = memory.New(e.storeClock)
 	e.node = lease.NewNode(e.Table.Table)
-	e.Entries = entry.NewList(now)
+	e.Entries = entry.NewList(now, e.Queue.Revise)
 	e.State = statefile.New(e.Table.Table, e.Entries, options.Log)
 	go limiter.Every(e.clock, sweepInterval, e.closed, func() {
 		e.Table.Sweep()
 		e.Entries.Sweep()
 	})
 	go limiter.Every(e.clock, saveInterval, e.closed, e.Save)
+	go limiter.Every(e.clock, entrySaveInterval, e.closed, func() {
+		if e.State.LacksEntries() {
+			e.Save()
+		}
+	})
 	return e
 }
 

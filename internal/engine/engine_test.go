@@ -68,6 +68,7 @@ func TestDecidingReportsADelayAndDoesNotWait(t *testing.T) {
 type client struct{}
 
 func (client) Subscriber() netip.Addr { return netip.Addr{} }
+func (client) Revise() bool           { return false }
 func (client) Pause() func()          { return func() {} }
 func (client) BlocksOthers() bool     { return false }
 

@@ -12,11 +12,12 @@ import (
 const (
 	// syncInterval leaves most of a second for an entry to be read.
 	syncInterval = 400 * time.Millisecond
-	// longestFirstSync is how long a start waits for the entries, however patient the store is.
+	// longestFirstSync is how long a start waits for more entries, however patient the store is.
 	longestFirstSync = time.Second
 )
 
-// followEntries returns once the list is up to date, or Redis has failed or is too slow.
+// followEntries returns once the list is up to date, or Redis has failed, or has stopped
+// sending. Until then, a customer with a contract would be told to come back next month.
 func (b *Backend) followEntries(patience time.Duration) {
 	tried := make(chan struct{})
 	go func() {
@@ -31,9 +32,13 @@ func (b *Backend) followEntries(patience time.Duration) {
 			}
 		}
 	}()
-	select {
-	case <-tried:
-	case <-time.After(min(patience, longestFirstSync)):
+	for changes := int64(-1); changes != b.list.Changes(); {
+		changes = b.list.Changes()
+		select {
+		case <-tried:
+			return
+		case <-time.After(min(patience, longestFirstSync)):
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package entry
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 )
@@ -13,6 +14,8 @@ type Terms struct {
 	Unlimited bool
 	// Ban is how long the client stays out.
 	Ban algorithms.Micros
+	// HasOpenCredit is set if a credit waits for EndCredits.
+	HasOpenCredit bool
 }
 
 // Apply returns the terms that a subject's entries make of its usual ones.
@@ -26,19 +29,21 @@ func (l *List) Apply(subject Subject, usual Terms) Terms {
 
 	terms, now := usual, l.clock()
 	events, factor, credit := usual.Limit.Events, 1.0, int64(0)
+	isUnlimited := usual.Unlimited // but for an override
 	for _, e := range entries {
 		switch {
-		case !e.appliesUnder(usual.Limit, now):
+		case e.hasEnded(now):
 		case e.Kind == Ban:
 			terms.Ban = max(terms.Ban, e.Until-now)
 		case e.Kind == Events:
-			events, factor, terms.Unlimited = e.Units, 1, false
+			events, factor, isUnlimited, terms.Unlimited = e.Units, 1, false, false
 		case e.Kind == Unlimited:
 			terms.Unlimited = true
 		case e.Kind == Times:
-			factor = e.Factor
+			factor, terms.Unlimited = e.Factor, isUnlimited
 		case e.Kind == Add:
 			credit = min(credit+e.Units, algorithms.MaxEvents)
+			terms.HasOpenCredit = terms.HasOpenCredit || e.WithWindow
 		}
 	}
 	events = int64(min(float64(events)*factor+0.5, algorithms.MaxEvents))
@@ -46,24 +51,39 @@ func (l *List) Apply(subject Subject, usual Terms) Terms {
 	return terms
 }
 
-func (e *Entry) appliesUnder(limit *algorithms.Limit, now algorithms.Micros) bool {
-	if e.WithWindow && limit.Calendar != nil {
-		start, _ := limit.Calendar.WindowAt(now)
-		return e.At >= start && !e.hasEnded(now)
+// EndCredits gives a subject's open credits the end of the window that they were made in,
+// now that a request has shown its calendar. That end stays, wherever the billing day moves.
+func (l *List) EndCredits(subject Subject, calendar *algorithms.Calendar) {
+	for _, e := range l.Of(subject) {
+		if !e.WithWindow {
+			continue
+		}
+		ended := *e
+		ended.At, ended.WithWindow = e.At+1, false
+		_, ended.Until = calendar.WindowAt(e.At)
+		l.Merge([]*Entry{&ended})
+		l.mu.Lock()
+		l.unsent = append(l.unsent, &ended)
+		l.mu.Unlock()
 	}
-	return !e.hasEnded(now)
 }
 
 // Of returns a subject's entries that are in force, the oldest first.
-func (l *List) Of(subject Subject, limit *algorithms.Limit) (inForce []*Entry) {
+func (l *List) Of(subject Subject) []*Entry {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	for _, e := range l.bySubject[subject] {
-		if e.appliesUnder(limit, l.clock()) {
-			inForce = append(inForce, e)
-		}
-	}
-	return inForce
+	return l.inForce(l.bySubject[subject])
+}
+
+// OfRange returns the bans of just that range that are in force.
+func (l *List) OfRange(network netip.Prefix) []*Entry {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.inForce(l.byRange[network])
+}
+
+func (l *List) inForce(entries []*Entry) []*Entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool { return e.hasEnded(l.clock()) })
 }
 
 // BansAddresses is false while no request needs BanOf.

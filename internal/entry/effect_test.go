@@ -61,12 +61,13 @@ func TestEntriesCombine(t *testing.T) {
 		"a fraction leaves at least one":     {[]*entry.Entry{times(0.29, 0), times(0.0001, 1)}, "1", "29"},
 		"nothing passes the highest limit":   {[]*entry.Entry{events(1e13, 0), times(1e6, 1), add(1e13, 0)}, "10000000000000", "10000000000000"},
 		"a limit ends no limit":              {[]*entry.Entry{of("ann", entry.Unlimited, 0, 2), events(7, 1)}, "7", "unlimited"},
+		"a factor slows the unlimited":       {[]*entry.Entry{of("ann", entry.Unlimited, 0, 0), times(0.1, 1)}, "10", "unlimited"},
 		"a list again outranks nothing":      {[]*entry.Entry{events(1000, 0), events(7, 1), events(1000, 0)}, "7", "1000"},
 		"the longest ban holds over all":     {[]*entry.Entry{of("ann", entry.Ban, 0, 2), of("ann", entry.Ban, 0, 1), of("ann", entry.Unlimited, 0, 0)}, "banned for 2h0m0s", "banned for 1h0m0s"},
 		"another's entry":                    {[]*entry.Entry{of("bob", entry.Ban, 0, 2)}, "100", "100"},
 	} {
 		clock := new(storetest.Clock)
-		list := entry.NewList(clock.Now)
+		list := entry.NewList(clock.Now, func() {})
 		for _, e := range tt.entries {
 			put(t, entry.NewKeeper(list, nil), e)
 		}
@@ -79,7 +80,7 @@ func TestEntriesCombine(t *testing.T) {
 }
 
 func TestLastingLimitReplacesTheOneBefore(t *testing.T) {
-	list := entry.NewList(new(storetest.Clock).Now)
+	list := entry.NewList(new(storetest.Clock).Now, func() {})
 	keeper, second := entry.NewKeeper(list, nil), of("ann", entry.Events, 7, 0)
 	put(t, keeper, of("ann", entry.Unlimited, 0, 0), second)
 	if _, err := keeper.Lift(second.ID); err != nil || list.Len() != 0 || list.InZone("zone").Any() {
@@ -93,7 +94,7 @@ func TestLastingLimitReplacesTheOneBefore(t *testing.T) {
 
 func TestAddressGetsTheLongestBanOfItsRanges(t *testing.T) {
 	clock := new(storetest.Clock)
-	list := entry.NewList(clock.Now)
+	list := entry.NewList(clock.Now, func() {})
 	for text, hours := range map[string]algorithms.Micros{"192.0.2.0/24": 1, "192.0.2.7/32": 2, "2001:db8::/32": 3} {
 		put(t, entry.NewKeeper(list, nil), &entry.Entry{Kind: entry.Ban, Range: netip.MustParsePrefix(text), Until: clock.Now() + hours*hour})
 	}

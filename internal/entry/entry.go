@@ -71,7 +71,7 @@ type Entry struct {
 	At algorithms.Micros `json:"at"`
 	// Until is 0 for one that stays.
 	Until algorithms.Micros `json:"until,omitempty"`
-	// WithWindow ends it sooner: with the calendar window that the client is in at At.
+	// WithWindow is set in a credit that is to end sooner, with a calendar window that is not known yet.
 	WithWindow bool `json:"with_window,omitempty"`
 	// Lifted is set in the version that tells other nodes to drop it.
 	Lifted bool `json:"lifted,omitempty"`

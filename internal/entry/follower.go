@@ -91,6 +91,11 @@ func (f *follower) readPage() (atEnd bool, err error) {
 // nextEdit returns nil if the log is as it should be.
 func (f *follower) nextEdit() *store.LogEdit {
 	now := f.list.Now()
+	for _, e := range f.list.takeUnsent() {
+		if own := f.missing[e.ID]; own == nil || compare(own, e) < 0 {
+			f.missing[e.ID] = e
+		}
+	}
 	if f.drop == 0 && len(f.missing) == 0 && f.read > 2*f.list.size() && now >= f.compactedAt+compactionPause {
 		f.drop, f.compactedAt = f.read, now
 		f.missAll()

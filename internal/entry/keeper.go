@@ -46,6 +46,7 @@ func (k *Keeper) Sync() error {
 
 func (k *Keeper) sync() error {
 	if k.follower == nil {
+		k.list.takeUnsent() // there is nobody to tell
 		return nil
 	}
 	return k.follower.sync()

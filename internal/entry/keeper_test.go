@@ -33,7 +33,7 @@ func newNode(t testing.TB, url string, clock *storetest.Clock) node {
 		t.Fatal(err)
 	}
 	t.Cleanup(shared.Close)
-	list := entry.NewList(clock.Now)
+	list := entry.NewList(clock.Now, func() {})
 	return node{entry.NewKeeper(list, shared.Log()), t, list}
 }
 
@@ -181,7 +181,7 @@ func TestUserWithoutTheKeyIsToldTheRule(t *testing.T) {
 }
 
 func TestEntriesHaveACap(t *testing.T) {
-	list := entry.NewList(new(storetest.Clock).Now)
+	list := entry.NewList(new(storetest.Clock).Now, func() {})
 	if done, err := entry.NewKeeper(list, nil).Put(contracts(entry.MaxEntries + 1)); done != 0 || !errors.Is(err, entry.ErrTooMany) || list.Len() != 0 {
 		t.Errorf("%d were put: %v", done, err)
 	}

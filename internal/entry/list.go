@@ -17,9 +17,10 @@ const mergeBatch = 256
 // A List is one node's entries. Lists that have merged the same entries are the same, in
 // whatever order those came.
 type List struct {
-	clock   store.Clock
-	changes atomic.Int64
-	ranges  Count
+	clock    store.Clock
+	onChange func()
+	changes  atomic.Int64
+	ranges   Count
 
 	mu sync.RWMutex
 	// byID has the lifted entries too. The other indexes have the rest, the oldest first, in
@@ -31,6 +32,8 @@ type List struct {
 	zones     map[string]*Count
 	unlifted  int
 	latest    algorithms.Micros
+	// unsent are the versions that requests have made, until a keeper takes them.
+	unsent []*Entry
 }
 
 // A rangeLength counts the banned ranges of one size.
@@ -45,10 +48,10 @@ type Count struct{ n atomic.Int64 }
 // Any spares a request the work of a look.
 func (c *Count) Any() bool { return c.n.Load() > 0 }
 
-// NewList returns an empty one, whose entries end by the clock.
-func NewList(clock store.Clock) *List {
+// NewList returns an empty one, whose entries end by the clock. onChange is called after each change.
+func NewList(clock store.Clock, onChange func()) *List {
 	return &List{
-		clock: clock, byID: map[string]*Entry{}, bySubject: map[Subject][]*Entry{},
+		clock: clock, onChange: onChange, byID: map[string]*Entry{}, bySubject: map[Subject][]*Entry{},
 		byRange: map[netip.Prefix][]*Entry{}, zones: map[string]*Count{},
 	}
 }
@@ -113,6 +116,7 @@ func (l *List) stamps(n int) algorithms.Micros {
 // Merge takes those of the entries that are news.
 func (l *List) Merge(entries []*Entry) {
 	now := l.clock()
+	defer l.tellOfChanges(l.Changes())
 	for batch := range slices.Chunk(entries, mergeBatch) {
 		l.mu.Lock()
 		for _, e := range batch {
@@ -134,6 +138,7 @@ func (l *List) Merge(entries []*Entry) {
 // Sweep frees the entries that have ended.
 func (l *List) Sweep() {
 	now := l.clock()
+	defer l.tellOfChanges(l.Changes())
 	ended := slices.DeleteFunc(l.All(), func(e *Entry) bool { return !e.hasEnded(now) })
 	for batch := range slices.Chunk(ended, mergeBatch) {
 		l.mu.Lock()
@@ -144,6 +149,19 @@ func (l *List) Sweep() {
 		}
 		l.mu.Unlock()
 	}
+}
+
+func (l *List) tellOfChanges(since int64) {
+	if l.Changes() != since {
+		l.onChange()
+	}
+}
+
+func (l *List) takeUnsent() (unsent []*Entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	unsent, l.unsent = l.unsent, nil
+	return unsent
 }
 
 func (l *List) add(e *Entry) {

@@ -1,5 +1,8 @@
 package key
 
+// Ellipsis stands for what a mask hides.
+const Ellipsis = "…"
+
 // mostShown is how many characters of a long value a mask leaves.
 const mostShown = 8
 
@@ -12,6 +15,6 @@ func (n Name) Masked() string {
 		}
 		text := []rune(v.text)
 		shown := min(len(text)/3, mostShown)
-		return string(text[:(shown+1)/2]) + "…" + string(text[len(text)-shown/2:])
+		return string(text[:(shown+1)/2]) + Ellipsis + string(text[len(text)-shown/2:])
 	})
 }

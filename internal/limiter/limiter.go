@@ -82,6 +82,9 @@ func (l *Limiter) Ban(checks []store.Check, span algorithms.Micros) Reservation 
 // Now is the time by the limiter's clock.
 func (l *Limiter) Now() time.Time { return l.clock.Now() }
 
+// At calls f in a goroutine of its own once that clock shows t.
+func (l *Limiter) At(t time.Time, f func()) { l.clock.At(t, f) }
+
 // begin gives the checks their request's number.
 func (l *Limiter) begin(checks []store.Check) Reservation {
 	l.open.Add(1)

@@ -22,6 +22,7 @@ type client byte
 
 func (c client) Subscriber() netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(c)}) }
 func (client) BlocksOthers() bool       { return false }
+func (client) Revise() bool             { return false }
 func (client) Pause() func()            { return func() {} }
 
 // A desk is a limiter in a bubble, where time passes only when all wait.

@@ -21,8 +21,8 @@ type Reservation struct {
 	Abandoned bool
 	// CouldNotWait is set if the request was refused because the wait queue was full or closed.
 	CouldNotWait bool
-	// Queued is set if it has waited for a slot.
-	Queued bool
+	// Queued is set if it has waited for a slot, and Banned if that ended in a ban.
+	Queued, Banned bool
 
 	limiter        *Limiter
 	slots, pending *renewal

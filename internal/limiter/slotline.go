@@ -95,10 +95,29 @@ func (ls *slotLines) freed(key store.Key) {
 	}
 }
 
-func (ls *slotLines) stateOf(key store.Key, p *place) (isCalled, isFirst bool) {
+// rerank moves a place if its limit has changed, and says how it stands.
+func (ls *slotLines) rerank(key store.Key, p *place, r rank) (isCalled, isFirst bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	return p.calls > 0, ls.byKey[key][0] == p
+	line := ls.byKey[key]
+	if r != p.rank {
+		i := indexOf(line, p.rank)
+		line, p.rank = slices.Delete(line, i, i+1), r
+		line = slices.Insert(line, indexOf(line, r), p)
+		ls.byKey[key] = line
+		line[0].signal()
+	}
+	return p.calls > 0, line[0] == p
+}
+
+func (ls *slotLines) signalAll() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, line := range ls.byKey {
+		for _, p := range line {
+			p.signal()
+		}
+	}
 }
 
 // missed notes that a call has brought no slot.

@@ -71,7 +71,10 @@ func (a *admission) awaitSlot(i int) bool {
 
 	deadline := a.arrived.Add(check.Limit.MaxWait.Duration())
 	for a.ctx.Err() == nil {
-		isCalled, isFirst := lines.stateOf(check.Key, p)
+		if a.Banned = a.client.Revise(); a.Banned {
+			return false
+		}
+		isCalled, isFirst := lines.rerank(check.Key, p, a.rankFor(check))
 		if isCalled || isFirst {
 			check.Waited = max(1, algorithms.MicrosOf(a.now().Sub(a.arrived)))
 		}

@@ -18,6 +18,9 @@ type Client interface {
 	Pause() (resume func())
 	// BlocksOthers reports whether its waiting may keep pending reservations from being settled.
 	BlocksOthers() bool
+	// Revise may change the limits of its checks for slots, while it waits for one. It reports
+	// whether the client has been banned meanwhile.
+	Revise() (banned bool)
 }
 
 // A Waiter is a limiter that can also make requests wait.

@@ -50,6 +50,9 @@ func (q *WaitQueue) SetCapacity(n int) { q.capacity.Store(int64(n)) }
 // Len is the number of requests that wait now.
 func (q *WaitQueue) Len() int64 { return q.waiting.Load() }
 
+// Revise has all who wait for a slot look at their limits again.
+func (q *WaitQueue) Revise() { q.slots.signalAll() }
+
 // Close turns away all who wait, now and later.
 func (q *WaitQueue) Close() { q.closeOnce.Do(func() { close(q.closed) }) }
 

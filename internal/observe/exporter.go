@@ -46,21 +46,22 @@ func (e *Exporter) zoneNames() []string {
 }
 
 var (
-	decisions = prometheus.NewDesc(prefix+"decisions_total", "Requests, by what each zone made of them.", []string{"zone", "outcome"}, nil)
-	keys      = prometheus.NewDesc(prefix+"keys", "Keys in this process's table.", []string{"zone"}, nil)
-	evictions = prometheus.NewDesc(prefix+"evictions_total", "Keys dropped from a full table before they expired.", []string{"zone"}, nil)
-	storeUp   = prometheus.NewDesc(prefix+"store_up", "1 unless Redis, or a shard of it, is out of use.", nil, nil)
-	storeFull = prometheus.NewDesc(prefix+"store_full", "1 while Redis, or a shard of it, is at its maxmemory.", nil, nil)
-	crowded   = prometheus.NewDesc(prefix+"crowded_out", "1 while a full Redis takes no new keys of the zone, so that each node counts those alone.", []string{"zone"}, nil)
-	sources   = prometheus.NewDesc(prefix+"store_decisions_total", "Decisions in shared zones, by their source. Those of lease and repeat did not wait for Redis.", []string{"source"}, nil)
-	leases    = prometheus.NewDesc(prefix+"leases", "Leases that this process holds.", nil, nil)
-	entries   = prometheus.NewDesc(prefix+"entries", "Bans and overrides that operators have made.", nil, nil)
-	waiting   = prometheus.NewDesc(prefix+"waiting", "Requests held now.", nil, nil)
+	decisions  = prometheus.NewDesc(prefix+"decisions_total", "Requests, by what each zone made of them.", []string{"zone", "outcome"}, nil)
+	keys       = prometheus.NewDesc(prefix+"keys", "Keys in this process's table.", []string{"zone"}, nil)
+	evictions  = prometheus.NewDesc(prefix+"evictions_total", "Keys dropped from a full table before they expired.", []string{"zone"}, nil)
+	storeUp    = prometheus.NewDesc(prefix+"store_up", "1 unless Redis, or a shard of it, is out of use.", nil, nil)
+	storeFull  = prometheus.NewDesc(prefix+"store_full", "1 while Redis, or a shard of it, is at its maxmemory.", nil, nil)
+	crowded    = prometheus.NewDesc(prefix+"crowded_out", "1 while a full Redis takes no new keys of the zone, so that each node counts those alone.", []string{"zone"}, nil)
+	sources    = prometheus.NewDesc(prefix+"store_decisions_total", "Decisions in shared zones, by their source. Those of lease and repeat did not wait for Redis.", []string{"source"}, nil)
+	leases     = prometheus.NewDesc(prefix+"leases", "Leases that this process holds.", nil, nil)
+	entries    = prometheus.NewDesc(prefix+"entries", "Bans and overrides that operators have made.", nil, nil)
+	stateSaved = prometheus.NewDesc(prefix+"state_saved", "0 while long counts and entries cannot be written to disk.", nil, nil)
+	waiting    = prometheus.NewDesc(prefix+"waiting", "Requests held now.", nil, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{decisions, keys, evictions, storeUp, storeFull, crowded, sources, leases, entries, waiting} {
+	for _, desc := range []*prometheus.Desc{decisions, keys, evictions, storeUp, storeFull, crowded, sources, leases, entries, stateSaved, waiting} {
 		out <- desc
 	}
 	e.counters.storeErrors.Describe(out)
@@ -81,6 +82,7 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(banned), policy.AddressBans, effectLabels[refused])
 	}
 	out <- prometheus.MustNewConstMetric(entries, prometheus.GaugeValue, float64(e.engine.Entries.Len()))
+	out <- prometheus.MustNewConstMetric(stateSaved, prometheus.GaugeValue, oneIf(e.engine.State.Failure() == nil))
 	if e.backend.Redis != nil {
 		e.collectShared(out)
 	}

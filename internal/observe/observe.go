@@ -23,6 +23,9 @@ type Observer struct {
 	events  *caddyevents.App
 	backend *engine.Backend
 	zones   []zoneObserver // by Index
+
+	logsKeys bool
+	rechecks rechecks
 }
 
 type zoneObserver struct {
@@ -37,7 +40,8 @@ func New(ctx caddy.Context, p *policy.Policy, counters *Counters, backend *engin
 	if err != nil {
 		return nil, err
 	}
-	ob := &Observer{ctx: ctx, events: events.(*caddyevents.App), backend: backend}
+	ob := &Observer{ctx: ctx, events: events.(*caddyevents.App), backend: backend, logsKeys: p.Options.LogKey}
+	ob.rechecks.byKey = map[store.Key]*recheck{}
 	logger := ctx.Logger()
 	for _, zone := range append(slices.Clip(p.Zones), p.AddressZone) {
 		ob.zones = append(ob.zones, zoneObserver{counters.Zone(zone.Name), newZoneLog(logger, zone), newZoneLog(logger, zone)})
@@ -84,14 +88,14 @@ func (ob *Observer) reportKey(o *decide.Outcome, answer decide.Answer) {
 		if result.Ban > 0 && result.Limit.Ban > 0 {
 			ranks.Banned.Keep(o.At, result.Key, &answer.Name, result.Ban.Duration())
 		}
-		ob.reportThresholds(o, answer) // a limit may have been lowered
+		ob.reportThresholds(o.At, answer) // a limit may have been lowered
 	}
 }
 
 func (ob *Observer) reportSpent(o *decide.Outcome, answer decide.Answer) {
 	ob.zones[answer.Zone.Index].tally.Top.Spent.Add(o.At, &answer.Result.Check, &answer.Name, answer.Result.Cost)
 	if len(answer.Zone.NotifyAt) > 0 {
-		ob.reportThresholds(o, answer)
+		ob.reportThresholds(o.At, answer)
 	}
 }
 

@@ -15,18 +15,21 @@ import (
 const thresholdEvent = "rate_limit_threshold"
 
 // reportThresholds tells of each notify_at that a key has reached, unless some node already has.
-func (ob *Observer) reportThresholds(o *decide.Outcome, answer decide.Answer) {
+func (ob *Observer) reportThresholds(at time.Time, answer decide.Answer) {
 	result := answer.Result
 	used, quota := result.Used-result.Pending, result.Limit.Quota()
 	for _, percent := range answer.Zone.NotifyAt {
 		if used*100 < quota*int64(percent) {
+			if result.MayLag {
+				ob.recheckLater(at, answer)
+			}
 			return
 		}
-		if !ob.backend.IsFirst(noticeOf(o.At, answer, percent)) {
+		if !ob.backend.IsFirst(noticeOf(at, answer, percent)) {
 			continue
 		}
 		zone, name, key := answer.Zone, answer.Name.String(), zap.Skip()
-		if o.Demand.Policy.Options.LogKey {
+		if ob.logsKeys {
 			key = clientText("key", name)
 		}
 		ob.zones[zone.Index].log.threshold(percent, used, quota, key)

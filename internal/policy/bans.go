@@ -25,9 +25,12 @@ func newAddressZone(index int) *Zone {
 
 // checkAddress reports whether the request has to go no further.
 func (d *Demand) checkAddress() (stops bool) {
-	if d.Err = d.Request.ProveAddress(); d.Err != nil {
-		return true
-	}
+	d.Err = d.Request.ProveAddress()
+	return d.Err != nil || d.isAddressBanned()
+}
+
+// isAddressBanned adds the ban that it finds.
+func (d *Demand) isAddressBanned() bool {
 	// A range may be of the IPv4 address that an IPv6 one carries, or of the carrier.
 	ip, zone := d.Request.ClientIP(), d.Policy.AddressZone
 	_, left := d.Policy.entries.BanOf(ip)

@@ -162,7 +162,7 @@ func (d *Demand) addChecks(c claim) {
 	for n := range identity.Len() {
 		terms := c.terms
 		if hasEntries {
-			terms = d.Policy.entries.Apply(identity.Subject(n), terms)
+			terms = d.applyEntries(identity.Subject(n), terms)
 		}
 		if terms.Unlimited && terms.Ban == 0 {
 			continue

@@ -29,6 +29,7 @@ type Policy struct {
 	// DelayingZones is how many of them can make an admitted request wait.
 	DelayingZones int
 
+	running              func() *Registry
 	costs                *Costs
 	entries              *entry.List
 	match, exempt, usage caddyhttp.MatcherSets
@@ -60,9 +61,10 @@ func Compile(options *config.HandlerOptions) (*Policy, error) {
 	return p, nil
 }
 
-// Provision loads the matchers, after which the policy can take requests.
-func (p *Policy) Provision(ctx caddy.Context, entries *entry.List) (err error) {
-	p.entries, p.readsAddress = entries, p.mayReadAddress()
+// Provision loads the matchers, after which the policy can take requests. running returns
+// the zones of the latest config, which a request that waits may outlast.
+func (p *Policy) Provision(ctx caddy.Context, entries *entry.List, running func() *Registry) (err error) {
+	p.entries, p.running, p.readsAddress = entries, running, p.mayReadAddress()
 	p.match, err = loadMatchers(ctx, reading.Widen(p.Options.MatchRaw))
 	if err != nil {
 		return config.Within("match", err)

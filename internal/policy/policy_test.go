@@ -30,7 +30,7 @@ func provision(t *testing.T, text string) *policy.Policy {
 	}
 	ctx, cancel := caddy.NewContext(caddy.Context{Context: t.Context()})
 	t.Cleanup(cancel)
-	if err := p.Provision(ctx, entry.NewList(new(storetest.Clock).Now)); err != nil {
+	if err := p.Provision(ctx, entry.NewList(new(storetest.Clock).Now, func() {}), nil); err != nil {
 		t.Fatal(err)
 	}
 	// Caddy validates them after this, and the audit reads them.

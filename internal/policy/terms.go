@@ -41,6 +41,16 @@ func (d *Demand) termsIn(zone *Zone) entry.Terms {
 	return terms
 }
 
+func (d *Demand) applyEntries(subject entry.Subject, usual entry.Terms) entry.Terms {
+	entries := d.Policy.entries
+	terms := entries.Apply(subject, usual)
+	if terms.HasOpenCredit && usual.Limit.Calendar != nil {
+		entries.EndCredits(subject, usual.Limit.Calendar)
+		return entries.Apply(subject, usual)
+	}
+	return terms
+}
+
 // calendarsLike returns one for each day that a window may start on.
 func calendarsLike(c *algorithms.Calendar) []algorithms.Calendar {
 	calendars := make([]algorithms.Calendar, 32)

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -39,8 +40,10 @@ type File struct {
 	path string
 	lock *flock.Flock
 	// isStale is set if the file has to be written even if nothing changes.
-	isStale, isFailing bool
-	entryChanges       int64
+	isStale bool
+	// failure is that of the last save.
+	failure      atomic.Pointer[error]
+	entryChanges int64
 }
 
 // New returns a file that does nothing until it is opened.
@@ -168,12 +171,28 @@ func (f *File) Save() error {
 	}
 
 	err := f.write(zones)
-	if err != nil && !f.isFailing {
+	if err != nil && f.Failure() == nil {
 		f.log().Error("cannot save the state, so a restart would lose long counts and entries: make the directory writable",
 			zap.String("directory", f.dir), zap.Error(err))
 	}
-	f.isStale, f.isFailing, f.entryChanges = err != nil, err != nil, entryChanges
+	f.isStale, f.entryChanges = err != nil, entryChanges
+	f.failure.Store(&err)
 	return err
+}
+
+// LacksEntries reports whether they have changed since the last save.
+func (f *File) LacksEntries() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.entries.Changes() != f.entryChanges
+}
+
+// Failure is why the last save has failed, or nil.
+func (f *File) Failure() error {
+	if err := f.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 func (f *File) write(zones []string) error {

@@ -44,7 +44,7 @@ func serving(address string, zones ...string) statefile.Owner {
 
 func (m machine) start(owner statefile.Owner) process {
 	core, logs := observer.New(zap.WarnLevel)
-	p := process{machine: m, store: memory.New(m.clock.Now), entries: entry.NewList(m.clock.Now), logs: logs}
+	p := process{machine: m, store: memory.New(m.clock.Now), entries: entry.NewList(m.clock.Now, func() {}), logs: logs}
 	p.File = statefile.New(p.store.Table, p.entries, func() *zap.Logger { return zap.New(core) })
 	p.Open(m.dir, owner)
 	p.store.MakeDurable(storetest.Zone.Name)

@@ -39,9 +39,12 @@ type place struct {
 // seed keeps clients from aiming at one bucket.
 var seed = rand.Uint64() | 1
 
+func (s *sketch) cellOf(k store.Key) *atomic.Pointer[bucket] {
+	return &s[binary.LittleEndian.Uint64(k[:])*seed>>56]
+}
+
 func (s *sketch) add(period int64, check *store.Check, name *key.Name, units int64) {
-	hash := binary.LittleEndian.Uint64(check.Key[:]) * seed
-	cell, tag := &s[hash>>56], binary.LittleEndian.Uint32(check.Key[8:])
+	cell, tag := s.cellOf(check.Key), binary.LittleEndian.Uint32(check.Key[8:])
 	if cell.Load() == nil {
 		cell.CompareAndSwap(nil, &bucket{period: period})
 	}
@@ -84,20 +87,18 @@ func (b *bucket) turnTo(period int64) {
 	b.period = period
 }
 
-func (s *sketch) rows(period int64) (rows []Row) {
-	for i := range s {
-		b := s[i].Load()
-		if b == nil {
-			continue
+// appendRows takes nil for a bucket that has never been used.
+func (b *bucket) appendRows(rows []Row, period int64) []Row {
+	if b == nil {
+		return rows
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.turnTo(period)
+	for _, p := range b.places {
+		if p.client != nil {
+			rows = append(rows, Row{p.client, p.limit, p.now + p.before})
 		}
-		b.mu.Lock()
-		b.turnTo(period)
-		for _, p := range b.places {
-			if p.client != nil {
-				rows = append(rows, Row{p.client, p.limit, p.now + p.before})
-			}
-		}
-		b.mu.Unlock()
 	}
 	return rows
 }

@@ -53,7 +53,10 @@ func (r *Ranking) Highest(now time.Time, n int) []Row {
 	if s == nil {
 		return nil
 	}
-	rows := s.rows(periodOf(now))
+	var rows []Row
+	for i := range s {
+		rows = s[i].Load().appendRows(rows, periodOf(now))
+	}
 	slices.SortFunc(rows, func(a, b Row) int { return cmp.Or(cmp.Compare(b.Count, a.Count), slices.Compare(a.Key[:], b.Key[:])) })
 	return rows[:min(n, len(rows))]
 }
@@ -63,4 +66,19 @@ type Zone struct {
 	// Spent counts units, and Refused requests.
 	Spent, Refused Ranking
 	Banned         Names
+}
+
+// LastLimit is the one that a key had when it last spent, or else when it was last refused.
+// It is nil if the key is not ranked.
+func (z *Zone) LastLimit(now time.Time, k store.Key) *algorithms.Limit {
+	for _, r := range []*Ranking{&z.Spent, &z.Refused} {
+		if s := r.sketch.Load(); s != nil {
+			for _, row := range s.cellOf(k).Load().appendRows(nil, periodOf(now)) {
+				if row.Key == k {
+					return row.Limit
+				}
+			}
+		}
+	}
+	return nil
 }

@@ -127,6 +127,7 @@ func (s *Store) commit(rows *table.Rows, row *table.Row, r *record, result *stor
 	l, at := &r.lease, min(rows.Now, r.lease.ends-1)
 	result.Issue(row.Account.Reserve(result.Limit, at+row.Copy.Skew, result.Cost, 0, &result.Result))
 	result.Date(at)
+	result.MayLag = l.shared
 	r.journal.add(result.Limit, at, row.Copy.Skew, result.Cost)
 	l.spent, l.spentAt, row.Refused = l.spent+result.Cost, at, false
 	observe(&row.Copy, result.Limit, rows.Now, result.Cost, 0)

@@ -194,8 +194,10 @@ func (l *lane) exchange(calls []*call) (deferred []*call, inDoubt bool) {
 
 	for i, c := range calls {
 		err := failures[i]
-		// The callers of a slow call have counted it as a failure already.
-		if took <= l.target.Timeout {
+		// The callers of a slow call have counted it as a failure already. One connection that
+		// breaks is no outage, however many it carried: the probe that follows will tell.
+		_, isReply := errors.AsType[goredis.Error](err)
+		if isBroken := err != nil && c.written && !isReply; took <= l.target.Timeout && !isBroken {
 			l.breaker.record(err, c.callers())
 		}
 		if err != nil && !c.written || refusedWhole(err) {
