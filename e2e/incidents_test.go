@@ -316,7 +316,7 @@ func TestNewNodeServesNobodyBeforeItHasAllEntries(t *testing.T) {
 	redis := redistest.Start(t)
 	records := make([]any, 30_000)
 	for i := range records {
-		records[i] = fmt.Sprintf(`{"id":"%d","kind":"unlimited","zone":"other","at":1}`, i)
+		records[i] = fmt.Sprintf(`{"id":"%d","kind":"unlimited","zone":"other","at":1}`, i+1)
 	}
 	redis.Client().RPush(t.Context(), "rl:v1:entries", records...)
 	start(t, config(patientStore(redis.URL()), byUser)).makes("ban", "api", "ann", "--for", "1h")

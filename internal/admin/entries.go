@@ -74,9 +74,11 @@ type changeReport struct {
 
 // besides returns the other entries of an entry's client.
 func (n *Node) besides(e *entry.Entry) []*entry.Entry {
-	all := n.Engine.Entries.OfRange(e.Range)
+	var all []*entry.Entry
 	if len(e.Subjects) > 0 {
 		all = n.Engine.Entries.Of(e.Subjects[0])
+	} else {
+		all = n.Engine.Entries.OfRange(e.Range)
 	}
 	return slices.DeleteFunc(all, func(other *entry.Entry) bool { return other.ID == e.ID })
 }

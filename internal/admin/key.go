@@ -93,8 +93,8 @@ func byUsage(a, b store.Result) int {
 // addressBanOf finds the longest ban of an address in a name.
 func (n *Node) addressBanOf(name key.Name) (ban *entry.Entry, left algorithms.Micros) {
 	for _, address := range name.Addresses() {
-		if e, lasts := n.Engine.Entries.BanOf(address); lasts > left {
-			ban, left = e, lasts
+		if lasts := n.Engine.Entries.BanLeft(address); lasts > left {
+			ban, left = n.Engine.Entries.BanOf(address), lasts
 		}
 	}
 	return ban, left

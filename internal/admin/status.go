@@ -86,7 +86,8 @@ func (n *Node) status() statusReport {
 	if err := n.Engine.State.Failure(); err != nil {
 		report.StateError = err.Error()
 	}
-	report.Store.Up, report.Entries = n.Backend.Up(), len(n.Engine.Entries.InForce())
+	n.Engine.Entries.Sweep()
+	report.Store.Up, report.Entries = n.Backend.Up(), n.Engine.Entries.Len()
 
 	full := n.Backend.Full()
 	for _, name := range n.Zones.Names() {

@@ -2,7 +2,6 @@ package entry
 
 import (
 	"net/netip"
-	"slices"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 )
@@ -20,30 +19,31 @@ type Terms struct {
 
 // Apply returns the terms that a subject's entries make of its usual ones.
 func (l *List) Apply(subject Subject, usual Terms) Terms {
-	l.mu.RLock()
-	entries := l.bySubject[subject]
-	l.mu.RUnlock()
-	if len(entries) == 0 {
+	var space [1]rule
+	rules := l.index.rulesOf(target{bytes: subject}, &space)
+	if len(rules) == 0 {
 		return usual
 	}
 
 	terms, now := usual, l.clock()
 	events, factor, credit := usual.Limit.Events, 1.0, int64(0)
 	isUnlimited := usual.Unlimited // but for an override
-	for _, e := range entries {
-		switch {
-		case e.hasEnded(now):
-		case e.Kind == Ban:
-			terms.Ban = max(terms.Ban, e.Until-now)
-		case e.Kind == Events:
-			events, factor, isUnlimited, terms.Unlimited = e.Units, 1, false, false
-		case e.Kind == Unlimited:
+	for _, r := range rules {
+		if r.hasEnded(now) {
+			continue
+		}
+		switch kinds[r.kind] {
+		case Ban:
+			terms.Ban = max(terms.Ban, r.until-now)
+		case Events:
+			events, factor, isUnlimited, terms.Unlimited = r.units, 1, false, false
+		case Unlimited:
 			terms.Unlimited = true
-		case e.Kind == Times:
-			factor, terms.Unlimited = e.Factor, isUnlimited
-		case e.Kind == Add:
-			credit = min(credit+e.Units, algorithms.MaxEvents)
-			terms.HasOpenCredit = terms.HasOpenCredit || e.WithWindow
+		case Times:
+			factor, terms.Unlimited = r.factor, isUnlimited
+		case Add:
+			credit = min(credit+r.units, algorithms.MaxEvents)
+			terms.HasOpenCredit = terms.HasOpenCredit || r.withWindow
 		}
 	}
 	events = int64(min(float64(events)*factor+0.5, algorithms.MaxEvents))
@@ -58,51 +58,45 @@ func (l *List) EndCredits(subject Subject, calendar *algorithms.Calendar) {
 		if !e.WithWindow {
 			continue
 		}
-		ended := *e
-		ended.At, ended.WithWindow = e.At+1, false
-		_, ended.Until = calendar.WindowAt(e.At)
-		l.Merge([]*Entry{&ended})
+		_, e.Until = calendar.WindowAt(e.At)
+		e.At, e.WithWindow = e.At+1, false
+		l.Merge([]*Entry{e})
 		l.mu.Lock()
-		l.unsent = append(l.unsent, &ended)
+		l.unsent = append(l.unsent, e)
 		l.mu.Unlock()
 	}
 }
 
 // Of returns a subject's entries that are in force, the oldest first.
-func (l *List) Of(subject Subject) []*Entry {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.inForce(l.bySubject[subject])
-}
+func (l *List) Of(subject Subject) []*Entry { return l.inForce(target{bytes: subject}) }
 
-// OfRange returns the bans of just that range that are in force.
-func (l *List) OfRange(network netip.Prefix) []*Entry {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.inForce(l.byRange[network])
-}
+// OfRange is Of for the bans of just that range.
+func (l *List) OfRange(network netip.Prefix) []*Entry { return l.inForce(targetOf(network)) }
 
-func (l *List) inForce(entries []*Entry) []*Entry {
-	return slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool { return e.hasEnded(l.clock()) })
-}
-
-// BansAddresses is false while no request needs BanOf.
-func (l *List) BansAddresses() bool { return l.ranges.Any() }
-
-// BanOf returns the ban that keeps an address out the longest, and for how long, or nil.
-func (l *List) BanOf(address netip.Addr) (ban *Entry, left algorithms.Micros) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	for _, length := range l.lengths {
-		if length.is4 != address.Is4() {
-			continue
-		}
-		network, _ := address.Prefix(length.bits) // an invalid address gives a prefix that no ban has
-		for _, e := range l.byRange[network] {
-			if lasts := e.Until - l.clock(); lasts > left {
-				ban, left = e, lasts
-			}
+func (l *List) inForce(t target) (entries []*Entry) {
+	for _, r := range l.index.rulesOf(t, new([1]rule)) {
+		if e := l.find(r.id); e != nil && !e.Lifted && !e.hasEnded(l.clock()) {
+			entries = append(entries, e)
 		}
 	}
-	return ban, left
+	return entries
+}
+
+// BansAddresses is false while no request needs BanLeft.
+func (l *List) BansAddresses() bool { return l.index.ranges.Any() }
+
+// BanLeft is how long an address stays out.
+func (l *List) BanLeft(address netip.Addr) algorithms.Micros {
+	if ban := l.index.longestBan(address); ban.until != 0 {
+		return max(0, ban.until-l.clock())
+	}
+	return 0
+}
+
+// BanOf returns the ban that BanLeft goes by, or nil.
+func (l *List) BanOf(address netip.Addr) *Entry {
+	if l.BanLeft(address) == 0 {
+		return nil
+	}
+	return l.find(l.index.longestBan(address).id)
 }

@@ -100,12 +100,12 @@ func TestAddressGetsTheLongestBanOfItsRanges(t *testing.T) {
 	}
 	for text, hours := range map[string]algorithms.Micros{"192.0.2.255": 1, "192.0.2.7": 2, "192.0.3.0": 0, "2001:db8:1::1": 3, "::ffff:0:1": 0, "no address": 0} {
 		ip, _ := netip.ParseAddr(text)
-		if _, left := list.BanOf(ip); left != hours*hour {
+		if left := list.BanLeft(ip); left != hours*hour {
 			t.Errorf("%s is banned for %v", text, left.Duration())
 		}
 	}
 	clock.Move(3 * hour)
-	if list.Sweep(); list.BansAddresses() || len(list.All()) != 0 {
+	if list.Sweep(); list.BansAddresses() || len(list.Records()) != 0 {
 		t.Error("the bans have not gone")
 	}
 }

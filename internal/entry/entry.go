@@ -4,7 +4,6 @@
 package entry
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -13,6 +12,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"strconv"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 )
@@ -51,7 +51,7 @@ func (s *Subject) UnmarshalText(text []byte) error {
 	return err
 }
 
-// An Entry does not change once it is in a list. Its JSON is what Redis and the disk hold.
+// An Entry is one ban or override. Its JSON is what Redis and the disk hold.
 type Entry struct {
 	ID   string `json:"id"`
 	Kind Kind   `json:"kind"`
@@ -89,30 +89,42 @@ func (e *Entry) newID() string {
 
 func (e *Entry) hasEnded(now algorithms.Micros) bool { return e.Until != 0 && e.Until <= now }
 
-// compare orders entries by age, and in the same way on every node.
-func compare(a, b *Entry) int {
-	return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Until, b.Until),
-		cmp.Compare(a.Units, b.Units), cmp.Compare(a.Factor, b.Factor), cmp.Compare(a.Kind, b.Kind))
+// An id is an ID as a number. It is 0 for a text that is none.
+type id uint64
+
+func parseID(text string) id {
+	n, _ := strconv.ParseUint(text, 16, 64)
+	return id(n)
 }
 
-// Encode returns records that equal no other, so that a reader can find its place by one.
-func Encode(entries []*Entry) []string {
+func (e *Entry) id() id { return parseID(e.ID) }
+
+func (e *Entry) encode() []byte {
+	text, _ := json.Marshal(e) // strings and finite numbers cannot fail
+	return text
+}
+
+// encodeForLog returns records that equal no other, so that a reader can find its place by one.
+func encodeForLog(entries []*Entry) []string {
 	records := make([]string, len(entries))
 	for i, e := range entries {
-		record, _ := json.Marshal(struct { // strings and finite numbers cannot fail
-			*Entry
-			Nonce uint64 `json:"nonce"`
-		}{e, rand.Uint64() >> 16})
-		records[i] = string(record)
+		records[i] = fmt.Sprintf(`{"nonce":%d,%s`, rand.Uint64()>>16, e.encode()[1:])
 	}
 	return records
 }
 
+func decode(record []byte) *Entry {
+	if e := new(Entry); json.Unmarshal(record, e) == nil && e.id() != 0 {
+		return e
+	}
+	return nil
+}
+
 // Decode leaves out the records that are no entries.
-func Decode(records []string) []*Entry {
+func Decode[T string | []byte](records []T) []*Entry {
 	entries := make([]*Entry, 0, len(records))
 	for _, record := range records {
-		if e := new(Entry); json.Unmarshal([]byte(record), e) == nil && e.ID != "" {
+		if e := decode([]byte(record)); e != nil {
 			entries = append(entries, e)
 		}
 	}

@@ -26,7 +26,7 @@ type follower struct {
 	last string
 	// missing has the entries that are not among those, or only in the part to drop. It is
 	// nil until the reading has begun.
-	missing     map[string]*Entry
+	missing     map[id]struct{}
 	drop        int
 	compactedAt algorithms.Micros
 }
@@ -51,9 +51,9 @@ func (f *follower) sync() error {
 }
 
 func (f *follower) missAll() {
-	f.missing = map[string]*Entry{}
-	for _, e := range f.list.All() {
-		f.missing[e.ID] = e
+	f.missing = map[id]struct{}{}
+	for _, id := range f.list.ids() {
+		f.missing[id] = struct{}{}
 	}
 }
 
@@ -79,10 +79,12 @@ func (f *follower) readPage() (atEnd bool, err error) {
 	}
 
 	entries := Decode(records)
-	f.list.Merge(entries)
+	outdated := f.list.Merge(entries)
 	for _, e := range entries {
-		if own := f.missing[e.ID]; own != nil && compare(e, own) >= 0 {
-			delete(f.missing, e.ID)
+		if len(outdated) > 0 && outdated[0] == e {
+			outdated = outdated[1:]
+		} else {
+			delete(f.missing, e.id())
 		}
 	}
 	return atEnd, nil
@@ -91,10 +93,9 @@ func (f *follower) readPage() (atEnd bool, err error) {
 // nextEdit returns nil if the log is as it should be.
 func (f *follower) nextEdit() *store.LogEdit {
 	now := f.list.Now()
-	for _, e := range f.list.takeUnsent() {
-		if own := f.missing[e.ID]; own == nil || compare(own, e) < 0 {
-			f.missing[e.ID] = e
-		}
+	if unsent := f.list.takeUnsent(); len(unsent) > 0 {
+		// Should this fail, each other node ends those credits by itself.
+		return &store.LogEdit{Append: encodeForLog(unsent)}
 	}
 	if f.drop == 0 && len(f.missing) == 0 && f.read > 2*f.list.size() && now >= f.compactedAt+compactionPause {
 		f.drop, f.compactedAt = f.read, now
@@ -102,19 +103,21 @@ func (f *follower) nextEdit() *store.LogEdit {
 	}
 
 	var page []*Entry
-	for _, e := range f.missing {
-		if page = append(page, e); len(page) == pageSize {
+	for id := range f.missing {
+		if e := f.list.find(id); e == nil {
+			delete(f.missing, id) // it has ended meanwhile
+		} else if page = append(page, e); len(page) == pageSize {
 			break
 		}
 	}
 	edit := &store.LogEdit{Conditional: true, Length: f.read, Last: f.last}
 	switch {
 	case len(page) > 0:
-		edit.Append = Encode(page)
+		edit.Append = encodeForLog(page)
 	case f.drop > 0:
 		edit.Drop = f.drop
 	default:
-		f.missing = map[string]*Entry{} // lets go of a large map
+		f.missing = map[id]struct{}{} // lets go of a large map
 		return nil
 	}
 	return edit

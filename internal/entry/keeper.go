@@ -46,7 +46,9 @@ func (k *Keeper) Sync() error {
 
 func (k *Keeper) sync() error {
 	if k.follower == nil {
-		k.list.takeUnsent() // there is nobody to tell
+		for len(k.list.takeUnsent()) > 0 {
+			continue // there is nobody to tell
+		}
 		return nil
 	}
 	return k.follower.sync()
@@ -64,7 +66,7 @@ func (k *Keeper) Put(entries []*Entry) (done int, err error) {
 	at, total, isNews := k.list.stamps(len(entries)), k.list.Len(), map[string]bool{}
 	for i, e := range entries {
 		e.ID, e.At = e.newID(), at+algorithms.Micros(i)
-		switch known := k.list.find(e.ID); {
+		switch known := k.list.find(e.id()); {
 		case isNews[e.ID]:
 		case known == nil || known.Lifted:
 			total, isNews[e.ID] = total+1, true
@@ -97,8 +99,8 @@ func (k *Keeper) Lift(id string) (*Entry, error) {
 	if err := k.sync(); err != nil {
 		return nil, unchanged(err)
 	}
-	e := k.list.find(id)
-	if e == nil || e.Lifted || e.hasEnded(k.list.Now()) {
+	e := k.list.find(parseID(id))
+	if e == nil || e.ID != id || e.Lifted || e.hasEnded(k.list.Now()) {
 		return nil, ErrUnknown
 	}
 	lifted := &Entry{ID: id, Kind: e.Kind, At: k.list.stamps(1), Until: e.Until, Lifted: true}
@@ -110,7 +112,7 @@ func (k *Keeper) Lift(id string) (*Entry, error) {
 
 func (k *Keeper) write(entries []*Entry) error {
 	if k.follower != nil && len(entries) > 0 {
-		if err := k.follower.log.Edit(store.LogEdit{Append: Encode(entries)}); err != nil {
+		if err := k.follower.log.Edit(store.LogEdit{Append: encodeForLog(entries)}); err != nil {
 			return err
 		}
 	}

@@ -1,8 +1,8 @@
 package entry
 
 import (
+	"cmp"
 	"maps"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,48 +11,30 @@ import (
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
-// mergeBatch bounds how long requests wait for a change of the list.
-const mergeBatch = 256
-
 // A List is one node's entries. Lists that have merged the same entries are the same, in
 // whatever order those came.
 type List struct {
 	clock    store.Clock
 	onChange func()
 	changes  atomic.Int64
-	ranges   Count
+	// index has a lock of its own, so that requests wait for one entry's change at most.
+	index index
 
-	mu sync.RWMutex
-	// byID has the lifted entries too. The other indexes have the rest, the oldest first, in
-	// slices that are replaced and never changed.
-	byID      map[string]*Entry
-	bySubject map[Subject][]*Entry
-	byRange   map[netip.Prefix][]*Entry
-	lengths   []rangeLength
-	zones     map[string]*Count
-	unlifted  int
-	latest    algorithms.Micros
+	mu sync.Mutex
+	// archive has the lifted entries too.
+	archive  archive
+	zones    map[string]*Count
+	unlifted int
+	latest   algorithms.Micros
 	// unsent are the versions that requests have made, until a keeper takes them.
 	unsent []*Entry
 }
 
-// A rangeLength counts the banned ranges of one size.
-type rangeLength struct {
-	is4         bool
-	bits, count int
-}
-
-// A Count is that of some entries.
-type Count struct{ n atomic.Int64 }
-
-// Any spares a request the work of a look.
-func (c *Count) Any() bool { return c.n.Load() > 0 }
-
 // NewList returns an empty one, whose entries end by the clock. onChange is called after each change.
 func NewList(clock store.Clock, onChange func()) *List {
 	return &List{
-		clock: clock, onChange: onChange, byID: map[string]*Entry{}, bySubject: map[Subject][]*Entry{},
-		byRange: map[netip.Prefix][]*Entry{}, zones: map[string]*Count{},
+		clock: clock, onChange: onChange, archive: archive{byID: map[id]version{}}, zones: map[string]*Count{},
+		index: index{sole: map[target]rule{}, several: map[target][]rule{}},
 	}
 }
 
@@ -78,30 +60,46 @@ func (l *List) inZone(name string) *Count {
 
 // Len counts the entries that are not lifted, with those that have ended since the last Sweep.
 func (l *List) Len() int {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	return l.unlifted
 }
 
-// All has the lifted entries too, in no order.
-func (l *List) All() []*Entry {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return slices.AppendSeq(make([]*Entry, 0, len(l.byID)), maps.Values(l.byID))
+func (l *List) size() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.archive.byID)
+}
+
+func (l *List) ids() []id {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.archive.byID))
+}
+
+// Records returns the JSON of all entries, also of the lifted ones, in no order. Nobody may change it.
+func (l *List) Records() [][]byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	records := make([][]byte, 0, len(l.archive.byID))
+	for _, v := range l.archive.byID {
+		records = append(records, l.archive.text(v))
+	}
+	return records
 }
 
 // InForce has the oldest first.
 func (l *List) InForce() []*Entry {
 	now := l.clock()
-	entries := slices.DeleteFunc(l.All(), func(e *Entry) bool { return e.Lifted || e.hasEnded(now) })
-	slices.SortFunc(entries, compare)
+	entries := slices.DeleteFunc(Decode(l.Records()), func(e *Entry) bool { return e.Lifted || e.hasEnded(now) })
+	slices.SortFunc(entries, func(a, b *Entry) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.ID, b.ID)) })
 	return entries
 }
 
-func (l *List) find(id string) *Entry {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.byID[id]
+func (l *List) find(id id) *Entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.archive.find(id)
 }
 
 // stamps returns the first of n times that come after every entry's, even if clocks disagree.
@@ -113,42 +111,74 @@ func (l *List) stamps(n int) algorithms.Micros {
 	return first
 }
 
-// Merge takes those of the entries that are news.
-func (l *List) Merge(entries []*Entry) {
+// Merge takes those of the entries that are news. It returns those of which the list has a later version.
+func (l *List) Merge(entries []*Entry) (outdated []*Entry) {
 	now := l.clock()
 	defer l.tellOfChanges(l.Changes())
-	for batch := range slices.Chunk(entries, mergeBatch) {
-		l.mu.Lock()
-		for _, e := range batch {
-			known := l.byID[e.ID]
-			if known != nil && compare(known, e) >= 0 {
-				continue
-			}
-			if known != nil {
-				l.remove(known)
-			}
-			if !e.hasEnded(now) {
-				l.add(e)
-			}
+	for _, e := range entries {
+		if l.merge(e, now) < 0 {
+			outdated = append(outdated, e)
 		}
-		l.mu.Unlock()
 	}
+	return outdated
+}
+
+// merge returns how the entry compares with the version that the list had.
+func (l *List) merge(e *Entry, now algorithms.Micros) (order int) {
+	text := e.encode()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if known, found := l.archive.byID[e.id()]; found {
+		if order = l.archive.compare(e, text, known); order <= 0 {
+			return order
+		}
+	}
+	if e.hasEnded(now) {
+		l.replace(e.id(), nil)
+	} else {
+		l.replace(e.id(), e)
+		l.archive.add(e, text)
+		l.latest = max(l.latest, e.At)
+	}
+	return 1
 }
 
 // Sweep frees the entries that have ended.
 func (l *List) Sweep() {
 	now := l.clock()
 	defer l.tellOfChanges(l.Changes())
-	ended := slices.DeleteFunc(l.All(), func(e *Entry) bool { return !e.hasEnded(now) })
-	for batch := range slices.Chunk(ended, mergeBatch) {
-		l.mu.Lock()
-		for _, e := range batch {
-			if l.byID[e.ID] == e {
-				l.remove(e)
-			}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, v := range l.archive.byID {
+		if v.until != 0 && v.until <= now {
+			l.replace(id, nil)
 		}
-		l.mu.Unlock()
 	}
+}
+
+// replace drops the entry of an id, if there is one, and gives requests the next, if there is one.
+func (l *List) replace(id id, next *Entry) {
+	known := l.archive.find(id)
+	if known == nil && next == nil {
+		return
+	}
+	if known != nil {
+		l.archive.remove(id)
+	}
+	// The new one is counted first, so that no request finds its zone without entries.
+	in := l.count(next, 1)
+	l.index.replace(l.count(known, -1), in)
+	l.changes.Add(1)
+}
+
+// count returns nil for an entry that is nil or lifted, and so does not count.
+func (l *List) count(e *Entry, n int) *Entry {
+	if e == nil || e.Lifted {
+		return nil
+	}
+	l.unlifted += n
+	l.inZone(e.Zone).n.Add(int64(n))
+	return e
 }
 
 func (l *List) tellOfChanges(since int64) {
@@ -157,65 +187,11 @@ func (l *List) tellOfChanges(since int64) {
 	}
 }
 
+// takeUnsent returns a page at most.
 func (l *List) takeUnsent() (unsent []*Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	unsent, l.unsent = l.unsent, nil
+	n := min(len(l.unsent), pageSize)
+	unsent, l.unsent = l.unsent[:n:n], l.unsent[n:]
 	return unsent
-}
-
-func (l *List) add(e *Entry) {
-	l.byID[e.ID], l.latest = e, max(l.latest, e.At)
-	l.index(e, 1, func(others []*Entry) []*Entry {
-		i, _ := slices.BinarySearchFunc(others, e, compare)
-		return slices.Concat(others[:i], []*Entry{e}, others[i:])
-	})
-}
-
-func (l *List) remove(e *Entry) {
-	delete(l.byID, e.ID)
-	l.index(e, -1, func(all []*Entry) []*Entry {
-		return slices.DeleteFunc(slices.Clone(all), func(other *Entry) bool { return other == e })
-	})
-}
-
-// index counts an entry in or out, and edits each slice that it belongs in.
-func (l *List) index(e *Entry, count int, edit func([]*Entry) []*Entry) {
-	l.changes.Add(1)
-	if e.Lifted {
-		return
-	}
-	l.unlifted += count
-	if !e.Range.IsValid() {
-		l.inZone(e.Zone).n.Add(int64(count))
-		for _, subject := range e.Subjects {
-			put(l.bySubject, subject, edit(l.bySubject[subject]))
-		}
-		return
-	}
-
-	l.ranges.n.Add(int64(count))
-	put(l.byRange, e.Range, edit(l.byRange[e.Range]))
-	is4, bits := e.Range.Addr().Is4(), e.Range.Bits()
-	i := slices.IndexFunc(l.lengths, func(r rangeLength) bool { return r.is4 == is4 && r.bits == bits })
-	if i < 0 {
-		i, l.lengths = len(l.lengths), append(l.lengths, rangeLength{is4: is4, bits: bits})
-	}
-	if l.lengths[i].count += count; l.lengths[i].count == 0 {
-		l.lengths = slices.Delete(l.lengths, i, i+1)
-	}
-}
-
-func put[K comparable](index map[K][]*Entry, key K, entries []*Entry) {
-	if len(entries) == 0 {
-		delete(index, key)
-	} else {
-		index[key] = entries
-	}
-}
-
-func (l *List) size() int {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return len(l.byID)
 }

@@ -33,10 +33,9 @@ func (d *Demand) checkAddress() (stops bool) {
 func (d *Demand) isAddressBanned() bool {
 	// A range may be of the IPv4 address that an IPv6 one carries, or of the carrier.
 	ip, zone := d.Request.ClientIP(), d.Policy.AddressZone
-	_, left := d.Policy.entries.BanOf(ip)
+	left := d.Policy.entries.BanLeft(ip)
 	if carried := address.Unwrap(ip); carried != ip {
-		_, alsoLeft := d.Policy.entries.BanOf(carried)
-		left = max(left, alsoLeft)
+		left = max(left, d.Policy.entries.BanLeft(carried))
 	}
 	if left > 0 {
 		d.Bans = append(d.Bans, Ban{Origin{Zone: zone}, store.Check{Zone: &zone.Zone, Limit: zone.Limit, Cost: 1}, left})

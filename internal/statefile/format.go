@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/store/table"
 )
 
@@ -33,10 +32,10 @@ type header struct {
 type part struct {
 	Zone    string
 	Keys    []table.Saved
-	Entries []string
+	Entries [][]byte
 }
 
-func encode(to io.Writer, h header, t *table.Table, zones []string, entries []*entry.Entry) error {
+func encode(to io.Writer, h header, t *table.Table, zones []string, entries [][]byte) error {
 	buffered := bufio.NewWriterSize(to, 64<<10)
 	_, _ = buffered.WriteString(firstLine) // Flush reports any failure
 	// Keys are hashes, which no effort would make much smaller.
@@ -46,7 +45,7 @@ func encode(to io.Writer, h header, t *table.Table, zones []string, entries []*e
 		return err
 	}
 	for some := range slices.Chunk(entries, entriesInPart) {
-		if err := encoder.Encode(part{Entries: entry.Encode(some)}); err != nil {
+		if err := encoder.Encode(part{Entries: some}); err != nil {
 			return err
 		}
 	}

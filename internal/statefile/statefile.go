@@ -206,7 +206,7 @@ func (f *File) write(zones []string) error {
 		return err
 	}
 	f.header.Saved = f.entries.Now()
-	if err := errors.Join(encode(next, f.header, f.table, zones, f.entries.All()), next.Sync(), next.Close()); err != nil {
+	if err := errors.Join(encode(next, f.header, f.table, zones, f.entries.Records()), next.Sync(), next.Close()); err != nil {
 		_ = os.Remove(next.Name()) // it may be what fills the disk
 		return err
 	}
