@@ -48,8 +48,9 @@ type limits struct {
 	events    int
 	window    time.Duration
 
-	// entries is how many bans and overrides there are.
-	entries int
+	// entries is how many bans and overrides there are, and overridden how the keys of those start.
+	entries    int
+	overridden string
 	// plan makes the window a month, whose first day and limit come from headers, and adds notices.
 	plan bool
 
@@ -211,7 +212,10 @@ func (c benchCase) withoutLeases() benchCase {
 
 func (c benchCase) withEntries() benchCase {
 	c.name += "/entries"
-	c.limits.entries = 100_000
+	c.limits.entries, c.limits.overridden = 100_000, "key-"
+	if c.pattern == allNew {
+		c.limits.overridden = "customer-" // nobody has a contract for a flood's keys
+	}
 	return c
 }
 

@@ -25,10 +25,13 @@ func (l *List) Apply(subject Subject, usual Terms) Terms {
 		return usual
 	}
 
-	terms, now := usual, l.clock()
+	terms, now := usual, algorithms.Micros(0)
 	events, factor, credit := usual.Limit.Events, 1.0, int64(0)
 	isUnlimited := usual.Unlimited // but for an override
 	for _, r := range rules {
+		if r.until != 0 && now == 0 {
+			now = l.clock() // a contract's limit has no end, and is spared this
+		}
 		if r.hasEnded(now) {
 			continue
 		}

@@ -23,7 +23,8 @@ type sketch [buckets]atomic.Pointer[bucket]
 type bucket struct {
 	mu     sync.Mutex
 	period int64
-	tags   [ways]uint32
+	// tags are the half of each key that has not picked the bucket.
+	tags [ways]uint64
 	// weights are 0 for a free place.
 	weights [ways]int64
 	places  [ways]place
@@ -44,7 +45,7 @@ func (s *sketch) cellOf(k store.Key) *atomic.Pointer[bucket] {
 }
 
 func (s *sketch) add(period int64, check *store.Check, name *key.Name, units int64) {
-	cell, tag := s.cellOf(check.Key), binary.LittleEndian.Uint32(check.Key[8:])
+	cell, tag := s.cellOf(check.Key), binary.LittleEndian.Uint64(check.Key[8:])
 	if cell.Load() == nil {
 		cell.CompareAndSwap(nil, &bucket{period: period})
 	}
@@ -55,7 +56,7 @@ func (s *sketch) add(period int64, check *store.Check, name *key.Name, units int
 
 	lightest := 0
 	for i, weight := range b.weights {
-		if b.tags[i] == tag && weight > 0 && b.places[i].client.Key == check.Key {
+		if b.tags[i] == tag && weight > 0 {
 			p := &b.places[i]
 			b.weights[i], p.now, p.limit = sum(weight, units), sum(p.now, units), check.Limit
 			return

@@ -12,11 +12,12 @@ if now == 0 then
   now = time[1] * 1e6 + time[2]
 end
 
-local limits = {}
+-- A limit that only one item has, such as a contract's, is not worth a mould.
+local limits, is_common = {}, {}
 do
   local packed, position = ARGV[2], 1
   while position <= #packed do
-    local name, events, window, quota, capacity, max_cost, max_wait, ban, grain, lapse, alignment, reserves, awaits_pending, has_edges, after =
+    local name, events, window, quota, capacity, max_cost, max_wait, ban, grain, lapse, alignment, reserves, awaits_pending, has_edges, common, after =
       unpack(LIMIT, packed, position)
     local edges = has_edges == 1 and { unpack(EDGES, packed, after) }
     after = edges and table.remove(edges) or after
@@ -26,7 +27,7 @@ do
       awaits_pending = awaits_pending == 1, alignment = alignment, edges = edges, is_large = capacity >= NARROW / 2,
       has_queue = reserves == SLOT and max_wait > 0,
     }
-    position = after
+    is_common[limits[#limits]], position = common == 1 or nil, after
   end
 end
 

@@ -133,7 +133,7 @@ local function reserve(c, a, limit)
     mark(a, a.marks.banned_until, c.pending, now + PENDING_TIME)
   end
   local result = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
-  if c.is_new and a.expires then
+  if c.is_new and a.expires and is_common[limit] then
     local value = encode_account(a)
     limit.mould = {
       cost = c.cost, result = result, value = value, expires = a.expires, expiry = expiry(a.expires),

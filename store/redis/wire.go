@@ -22,8 +22,9 @@ const (
 	callLayout = "<ddBBBs"
 	// limitLayout is the algorithm's name; events, window, quota, capacity, the highest
 	// cost, max_wait, ban, the grain, the longest that a charge counts, and the alignment; the
-	// kind of reservation; whether it awaits pending ones, and whether a calendar's edges follow.
-	limitLayout, edgesLayout = "<sddddddddddBBB", "<dddd"
+	// kind of reservation; whether it awaits pending ones, whether a calendar's edges follow,
+	// and whether several items have it.
+	limitLayout, edgesLayout = "<sddddddddddBBBB", "<dddd"
 	// requestLayout is the op; the number of items that follow, and their size; and the
 	// time after which the request must not run, or 0.
 	requestLayout, requestSize = "<BHI4d", 7 + 8
@@ -88,7 +89,7 @@ func (l *lane) command(c *call, s *script) []any {
 	keyNumbers := make(map[store.Key]uint16, c.items)
 	names := make([]byte, 0, c.items*(len(t.Prefix)+32))
 	var limits []*algorithms.Limit
-	var packedLimits []byte
+	var isCommon []bool
 	c.packed, c.keyOf = make([]byte, 0, requestSize*len(c.requests)+itemSize*c.items), make([]uint16, 0, c.items)
 
 	for _, r := range c.requests {
@@ -105,8 +106,10 @@ func (l *lane) command(c *call, s *script) []any {
 			}
 			limitNumber := slices.IndexFunc(limits, it.Limit.Equal) + 1
 			if limitNumber == 0 {
-				limits, packedLimits = append(limits, it.Limit), l.appendLimit(packedLimits, it.Limit)
+				limits, isCommon = append(limits, it.Limit), append(isCommon, false)
 				limitNumber = len(limits)
+			} else {
+				isCommon[limitNumber-1] = true
 			}
 			crowded := full && r.op != opReset && t.Crowded != nil && t.Crowded(it.Zone.Name)
 			c.packed, c.keyOf = appendItem(c.packed, keyNumber, uint16(limitNumber), it, crowded), append(c.keyOf, keyNumber)
@@ -114,6 +117,10 @@ func (l *lane) command(c *call, s *script) []any {
 		binary.LittleEndian.PutUint32(c.packed[sizeAt:], uint32(len(c.packed)-itemsAt))
 	}
 
+	packedLimits := make([]byte, 0, 128*len(limits))
+	for i, limit := range limits {
+		packedLimits = l.appendLimit(packedLimits, limit, isCommon[i])
+	}
 	c.keys = len(keyNumbers)
 	args[0], args[1], args[2] = "evalsha", s.hash, c.keys
 	for name := range slices.Chunk(names, len(names)/c.keys) {
@@ -127,11 +134,11 @@ func (l *lane) command(c *call, s *script) []any {
 	return append(args, append(append(header, t.Prefix+formatVersion...), 0), packedLimits, c)
 }
 
-func (l *lane) appendLimit(packed []byte, limit *algorithms.Limit) []byte {
+func (l *lane) appendLimit(packed []byte, limit *algorithms.Limit, isCommon bool) []byte {
 	packed = append(append(packed, limit.Algorithm.Name...), 0)
 	packed = appendNumbers(packed, limit.Events, int64(limit.Window), limit.Quota(), limit.Capacity(), limit.MaxCost(), int64(limit.MaxWait), int64(limit.Ban))
 	packed = appendNumbers(packed, int64(limit.Grain()), int64(max(limit.Window, limit.Period())), int64(limit.Alignment()))
-	packed = append(packed, byte(limit.Reserves), byteOf(limit.AwaitsPending), byteOf(limit.Calendar != nil))
+	packed = append(packed, byte(limit.Reserves), byteOf(limit.AwaitsPending), byteOf(limit.Calendar != nil), byteOf(isCommon))
 	if limit.Calendar != nil {
 		for _, edge := range limit.Calendar.EdgesAround(l.serverTime()) {
 			packed = appendNumbers(packed, int64(edge))
