@@ -167,6 +167,7 @@ func TestNoticeCountsOnlyTheStatusesThatDo(t *testing.T) {
 		f.next().expect(get("/login?status=401"), 401)
 		f.next().expect(get("/login?status=200"), 200, 200)
 		f.logged("threshold reached", 0)
+		f.nodes[0].admin("GET", "/rate_limit/top", "").says(map[int]string{1: `"count":1,`, 2: `"spent":[]`}[len(f.nodes)])
 		f.next().expect(get("/login?status=401"), 401)
 		f.logged("threshold reached", 1)
 	})

@@ -204,3 +204,23 @@ func TestStoredRecordsKeepTheirMeaning(t *testing.T) {
 		t.Errorf("the limit is %s", got)
 	}
 }
+
+// A compaction may put a record back at the very index at which a node had stopped.
+func TestNodeThatSleptThroughACompactionMissesNoLift(t *testing.T) {
+	server := redistest.Start(t)
+	for range 12 {
+		server.Do("FLUSHALL")
+		clock, both := new(storetest.Clock), contracts(2)
+		busy, asleep := newNode(t, server.URL(), clock), newNode(t, server.URL(), clock)
+		put(t, busy.Keeper, both...)
+		asleep.has(both...)
+		put(t, busy.Keeper, of("a", entry.Ban, 0, 1), of("b", entry.Ban, 0, 1))
+		if _, err := busy.Lift(both[0].ID); err != nil {
+			t.Fatal(err)
+		}
+		clock.Move(hour)
+		busy.list.Sweep()
+		busy.has(both[1])
+		asleep.has(both[1])
+	}
+}

@@ -2,15 +2,18 @@ package key
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/key/field"
 	"github.com/caddysluice/caddy-sluice/internal/request"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/requesttest"
+	"github.com/caddysluice/caddy-sluice/store/storetest"
 )
 
 const queryA, queryB = "{" + QueryPrefix + "a}", "{" + QueryPrefix + "b}"
@@ -143,4 +146,26 @@ func FuzzTemplates(f *testing.F) {
 			}
 		}
 	})
+}
+
+// These hashes name what running deployments hold.
+func TestCalendarKeysAndSubjectsOutlastAnEdit(t *testing.T) {
+	nameUnder := func(l *algorithms.Limit) Name {
+		scheme, err := NewScheme("api", l, []string{"{http.request.header.X-User}"}, Masks{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		names, _ := scheme.NamesOf([]string{"ann"})
+		return names[0]
+	}
+	for _, l := range []*algorithms.Limit{storetest.Calendar(5, algorithms.Month, "UTC", 1), storetest.Calendar(9, algorithms.Month, "Asia/Tokyo", 15)} {
+		if got := fmt.Sprintf("%x", nameUnder(l).Key()); got != "4bf9463d48749c902502c2385b6da305" {
+			t.Errorf("the key is %s", got)
+		}
+	}
+	for _, algorithm := range algorithms.All {
+		if got := fmt.Sprintf("%x", nameUnder(storetest.Limit(algorithm, 5, time.Hour)).Subject()); got != "1a924c126a996c17505d444d7fb596f0" {
+			t.Errorf("under %s the subject is %s", algorithm.Name, got)
+		}
+	}
 }

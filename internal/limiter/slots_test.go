@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -158,5 +159,31 @@ func TestAnotherNodesSlotsAreTakenSoonAndAllAtOnce(t *testing.T) {
 			})
 		}
 		all.Wait()
+	})
+}
+
+// settlements counts those that reach the store.
+type settlements struct {
+	store.Store
+	count *atomic.Int64
+}
+
+func (s settlements) Settle(some []store.Settlement) store.Results {
+	s.count.Add(int64(len(some)))
+	return s.Store.Settle(some)
+}
+
+func TestNewcomerTakesNoSlotThatTheLineHasNotHeardOf(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared, limit := settlements{memory.New(nil), new(atomic.Int64)}, queued(1, time.Second)
+		here, there := desk{T: t, Waiter: newWaiter(shared, func() {})}, desk{T: t, Waiter: newWaiter(shared.Store, func() {})}
+		defer here.Retire()
+		defer there.Retire()
+		time.AfterFunc(500*time.Microsecond, there.admit(t.Context(), limit).End)
+		one := slotsOf(limit.Algorithm.Name, limit)
+		here.serves([]visit{{"a", one, 2 * time.Second, 0}, {"b", one, 0, 0}}, "a 0.02", "b refused 1.00")
+		if n := shared.count.Load(); n != 2 {
+			t.Errorf("%d settlements, want a's slot and b's place", n)
+		}
 	})
 }

@@ -188,8 +188,9 @@ func TestLaterVersionIsLeftAlone(t *testing.T) {
 func TestProcessesKeepTheirOwnFiles(t *testing.T) {
 	m := newMachine(t)
 	shop, blog := serving(":80", "zone"), serving(":81", "zone")
-	first, second := m.start(shop).spends(1), m.start(blog).spends(2)
+	first := m.start(shop).spends(1)
 	first.save()
+	second := m.start(blog).hasUsed(0).spends(2)
 	second.exit()
 	m.start(blog).hasUsed(2).exit()
 	first.exit()

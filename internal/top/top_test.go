@@ -33,7 +33,10 @@ func TestHeavyKeysStandOutOfAFlood(t *testing.T) {
 	name := someName(t)
 	for i := range 200_000 {
 		r.Add(midnight, check(fmt.Sprint("new", i)), name, 1)
-		// They begin when the flood has filled every place: one often, and one seldom at a high cost.
+		// They begin when the flood has filled every place: two at a low cost, and one at a high.
+		if i >= 100_000 && i%500 == 0 {
+			r.Add(midnight, check("seldom"), name, 1)
+		}
 		if i >= 100_000 && i%50 == 0 {
 			r.Add(midnight, check("often"), name, 1)
 		}
@@ -49,8 +52,8 @@ func TestHeavyKeysStandOutOfAFlood(t *testing.T) {
 	if often.Key != check("often").Key || often.Count < 1700 || often.Count > 2000 {
 		t.Errorf("the second has %d", often.Count)
 	}
-	if len(rows) > 2048 || rows[2].Count != 1 {
-		t.Errorf("%d rows, and a key of the flood has %d", len(rows), rows[2].Count)
+	if len(rows) > 2048 || rows[2].Count < 20 || rows[3].Count != 1 {
+		t.Errorf("%d rows; the third has %d, and a key of the flood %d", len(rows), rows[2].Count, rows[3].Count)
 	}
 }
 

@@ -457,9 +457,19 @@ func TestLeaseEndsWithItsCalendarWindow(t *testing.T) {
 	if n.admits(20, 20, check); f.leased() != 20 {
 		t.Errorf("%d requests were decided by the lease", f.leased())
 	}
-	f.pass(5 * algorithms.Second)
-	n.admits(2, 2, check)
+	f.clock.Move(5 * algorithms.Second)
+	if n.admits(2, 2, check); f.leased() == 22 {
+		t.Error("the lease has outlasted the day")
+	}
 	if reset := f.uses(check, 2).Reset; reset.Duration() != 24*time.Hour {
 		t.Errorf("the new day lasts %v", reset.Duration())
+	}
+}
+
+func TestCopiesAreNotSavedOnDisk(t *testing.T) {
+	n := newFleet(t, redistest.Start(t)).addNode()
+	n.admits(1, 1, perMinute("key", 10))
+	for saved := range n.table.Export(storetest.Zone.Name) {
+		t.Errorf("%+v would come back as the node's own count", saved)
 	}
 }

@@ -37,3 +37,11 @@ func TestStalledServerMakesNoChargeThatNobodyCouldRefund(t *testing.T) {
 		}
 	}
 }
+
+func TestCalendarFollowsTheServersClock(t *testing.T) {
+	s, limit := open(t, Config{URL: redistest.Start(t).URL()}), storetest.Calendar(5, algorithms.Month, "Asia/Kathmandu", 15)
+	result := s.Reserve([]store.Check{storetest.Check("key", limit, 1)})[0]
+	if _, end := limit.WindowAt(result.Reply.At); result.Reply.At+result.Reset != end {
+		t.Errorf("the month ends %v off", (result.Reply.At + result.Reset - end).Duration())
+	}
+}
