@@ -1,6 +1,7 @@
 package top_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"testing"
 	"time"
@@ -43,6 +44,15 @@ func TestHeavyKeysStandOutOfAFlood(t *testing.T) {
 		if i >= 100_000 && i%10_000 == 0 {
 			r.Add(midnight, check("costly"), name, 10_000)
 		}
+	}
+	var next store.Check
+	flood := func() {
+		binary.LittleEndian.PutUint64(next.Key[:], binary.LittleEndian.Uint64(next.Key[:])+0x9e3779b97f4a7c15)
+		copy(next.Key[8:], next.Key[:8])
+		r.Add(midnight, &next, name, 1)
+	}
+	if testing.AllocsPerRun(1000, flood) >= 1 {
+		t.Error("every new key still takes a place")
 	}
 	rows := r.Highest(midnight, 1_000_000)
 	costly, often := rows[0], rows[1]
