@@ -93,7 +93,7 @@ func (t trial) run(slices int) (s sample, err error) {
 	if err := errors.Join(err, useErr, t.checkStatuses(s)); err != nil {
 		return s, err
 	}
-	if t.pattern == allNew && after.keys > 0 {
+	if t.pattern == allNew && after.keys > 0 && t.limits.entries == 0 {
 		s.bytesPerKey = grown / after.keys
 	}
 	if t.store == nil {
@@ -113,6 +113,7 @@ func (t trial) run(slices int) (s sample, err error) {
 // keysInRedis is 0 where it is not known.
 func (t trial) keysInRedis() int {
 	switch {
+	case t.limits.entries > 0:
 	case t.pattern == allNew:
 		return t.limited[0].served * t.limits.zones
 	case t.pattern == inTurn && t.limits.window > time.Hour && t.limits.zoneOption == "":
