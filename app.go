@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -85,6 +86,7 @@ func (a *App) start() {
 // openState restores the counts and entries of the process before, and says which counts to save.
 func (a *App) openState() {
 	owner := statefile.Owner{Zones: a.zones.Names(), Shared: a.backend.Redis != nil}
+	owner.Command = sha256.Sum256(fmt.Append(nil, os.Args))
 	owner.Host, _ = os.Hostname() // it only tells containers apart
 	for httpServer := range a.servers {
 		owner.Addresses = append(owner.Addresses, httpServer.Listen...)

@@ -231,7 +231,7 @@ func TestBadCommandsNameTheFixAndChangeNothing(t *testing.T) {
 		"ban api ann":                                "a ban needs --for",
 		"ban api --for 1h":                           "give one for each placeholder",
 		"ban all 192.0.2.1 --for 1h":                 "the values fit no key",
-		"ban api sk_l…cdef --for 1h":                 "top --reveal",
+		"ban api sk_l\u2026cdef --for 1h":            "top --reveal",
 		"ban 192.0.2.1 --for 1h":                     "use ban --ip",
 		"ban --ip 192.0.2.1 --ip 192.0.2.2 --for 1h": "takes one range",
 		"ban --for 1h":                               "say whom it is for",

@@ -10,6 +10,8 @@ type Owner struct {
 	Host string
 	// Addresses are those that its limited sites listen on.
 	Addresses []string
+	// Command is a hash of the command line, which names the config.
+	Command [32]byte
 	// Zones are sorted.
 	Zones []string
 	// Shared is set if its entries are a copy of Redis's.
@@ -40,7 +42,7 @@ func (c *candidate) mayBeOf(o Owner) bool {
 // likeliest returns the files that may be the owner's, the likeliest first.
 func likeliest(files []*candidate, o Owner) []*candidate {
 	likeness := func(c *candidate) (score int) {
-		for _, agrees := range []bool{o.listensWith(c.Owner), c.Owner.Host == o.Host, slices.Equal(c.Owner.Zones, o.Zones)} {
+		for _, agrees := range []bool{o.listensWith(c.Owner), c.Owner.Host == o.Host, c.Owner.Command == o.Command, slices.Equal(c.Owner.Zones, o.Zones)} {
 			if score *= 2; agrees {
 				score++
 			}

@@ -216,6 +216,20 @@ func TestServiceKeepsItsCountsWhenItMovesOrOverlaps(t *testing.T) {
 	m.start(serving(":80", "zone")).hasUsed(1)
 }
 
+func TestServicesThatBothMoveAreToldApartByTheirCommand(t *testing.T) {
+	m := newMachine(t)
+	run := func(command byte, address string) process {
+		owner := serving(address, "zone")
+		owner.Command[0] = command
+		return m.start(owner)
+	}
+	first, second := run(1, ":80").spends(1), run(2, ":81").spends(2)
+	first.exit()
+	second.exit()
+	run(2, ":8081").hasUsed(2)
+	run(1, ":8080").hasUsed(1)
+}
+
 func TestResetAndExpiryAreSavedToo(t *testing.T) {
 	m := newMachine(t)
 	p := m.start(serving(":80")).spends(7)
