@@ -76,7 +76,7 @@ func startRecipe(t *testing.T, heading, global string, backend http.HandlerFunc,
 	caddyfile := strings.NewReplacer(
 		"http://example.com {", "{$SITE} {", "example.com {", "{$SITE} {", "localhost:3000", "{$APP}", "10.0.0.0/24", "127.0.0.1",
 	).Replace(caddyfileBlock.FindStringSubmatch(section)[1])
-	return start(t, global+caddyfile, append(env, startBackend(t, backend))...)
+	return start(t, global+withoutKeepAlive.Replace(caddyfile), append(env, startBackend(t, backend))...)
 }
 
 func TestLoginRecipe(t *testing.T) {

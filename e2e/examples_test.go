@@ -11,13 +11,12 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
 
-// example is a file of examples/, made patient with a busy machine. Without
-// keep-alive, Caddy's own race between two proxies of one request cannot occur.
+// Without keep-alive, Caddy's own race between two proxies of one request cannot occur.
+var withoutKeepAlive = strings.NewReplacer("uri /auth\n", "uri /auth\ntransport http {\nkeepalive off\n}\n")
+
+// example is a file of examples/, made patient with a busy machine.
 func example(t *testing.T, name string) string {
-	return strings.NewReplacer(
-		"store {env.REDIS_URL}", patientStore("{env.REDIS_URL}"),
-		"uri /auth\n", "uri /auth\ntransport http {\nkeepalive off\n}\n",
-	).Replace(readFile(t, "../examples/"+name))
+	return withoutKeepAlive.Replace(strings.ReplaceAll(readFile(t, "../examples/"+name), "store {env.REDIS_URL}", eitherStore))
 }
 
 // authService vouches for the headers that a session names, as in "X-User=ann X-Role=admin".
