@@ -1,10 +1,7 @@
 package sluice
 
 import (
-	"crypto/sha256"
 	"fmt"
-	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/caddyserver/caddy/v2"
@@ -16,7 +13,6 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/observe"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
-	"github.com/caddysluice/caddy-sluice/internal/statefile"
 )
 
 // App keeps the counts of all rate_limit handlers. It needs no configuration unless
@@ -81,24 +77,6 @@ func (a *App) start() {
 	a.engine.SetCaps(a.MaxKeys, a.MaxWaiting)
 	a.openState()
 	a.backend.Start()
-}
-
-// openState restores the counts and entries of the process before, and says which counts to save.
-func (a *App) openState() {
-	owner := statefile.Owner{Zones: a.zones.Names(), Shared: a.backend.Redis != nil}
-	owner.Command = sha256.Sum256(fmt.Append(nil, os.Args))
-	owner.Host, _ = os.Hostname() // it only tells containers apart
-	for httpServer := range a.servers {
-		owner.Addresses = append(owner.Addresses, httpServer.Listen...)
-	}
-	a.engine.State.Open(filepath.Join(caddy.AppDataDir(), config.Name), owner)
-
-	for _, name := range owner.Zones {
-		if budget := a.zones.Uses(name)[0].Budget; budget.IsDurable() && (budget.PerNode || !owner.Shared) {
-			a.engine.Table.MakeDurable(name)
-			a.engine.Table.MakeDurable(budget.Notices.Name)
-		}
-	}
 }
 
 // Stop does nothing, since requests may still be running.

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"strings"
 	"os"
 	"path/filepath"
 	"sync"
@@ -129,5 +130,22 @@ func TestTwoProcessesShareADataDirectory(t *testing.T) {
 	}
 	if state := start(t, longAndShort, data, port(first)).inspect("api", "ann"); state.Used != 0 || !state.Banned {
 		t.Errorf("the first has %+v", state)
+	}
+}
+
+func TestOtherServiceDoesNotInheritFromOneThatIsStopped(t *testing.T) {
+	t.Parallel()
+	for name, other := range map[string]string{
+		"other limit": strings.Replace(longAndShort, "events 1000000", "events 2000000", 1),
+		"other site":  strings.Replace(longAndShort, "http://:{$PORT}", "http://127.0.0.1:{$PORT}", 1),
+	} {
+		if other == longAndShort {
+			t.Fatalf("%s: the config is the same", name)
+		}
+		data, _ := dataDirectory(t)
+		first := start(t, longAndShort, data)
+		first.makes("ban", "api", "ann", "--for", "1h")
+		first.stop()
+		start(t, other, data).admits(ann, 2, 2)
 	}
 }

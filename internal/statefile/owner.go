@@ -10,8 +10,10 @@ type Owner struct {
 	Host string
 	// Addresses are those that its limited sites listen on.
 	Addresses []string
-	// Command is a hash of the command line, which names the config.
+	// Command is a hash of the command line and the working directory, which name the config.
 	Command [32]byte
+	// Setup is a hash of its sites' names and its zones' options.
+	Setup [32]byte
 	// Zones are sorted.
 	Zones []string
 	// Shared is set if its entries are a copy of Redis's.
@@ -31,12 +33,13 @@ type candidate struct {
 }
 
 // mayBeOf is true of the file of this service, by its addresses. That is still in use if the
-// process before is yet to exit. A service that has moved to other addresses is known by its zones.
+// process before is yet to exit. A service that has moved to other addresses is known by its zones,
+// and by its command or its setup: other services use the same zone names.
 func (c *candidate) mayBeOf(o Owner) bool {
 	if c.inUse {
 		return c.Owner.Host == o.Host && o.listensWith(c.Owner) && slices.Equal(c.Owner.Zones, o.Zones)
 	}
-	return o.listensWith(c.Owner) || slices.Equal(c.Owner.Zones, o.Zones)
+	return o.listensWith(c.Owner) || slices.Equal(c.Owner.Zones, o.Zones) && (c.Owner.Command == o.Command || c.Owner.Setup == o.Setup)
 }
 
 // likeliest returns the files that may be the owner's, the likeliest first.

@@ -230,6 +230,19 @@ func TestServicesThatBothMoveAreToldApartByTheirCommand(t *testing.T) {
 	run(1, ":8080").hasUsed(1)
 }
 
+func TestOtherServiceWithTheSameZoneNamesStartsEmpty(t *testing.T) {
+	m := newMachine(t)
+	run := func(address string, command, setup byte) process {
+		owner := serving(address, "zone")
+		owner.Command[0], owner.Setup[0] = command, setup
+		return m.start(owner)
+	}
+	run(":80", 1, 1).spends(7).exit()
+	run(":81", 2, 2).hasUsed(0).exit()
+	run(":82", 1, 3).hasUsed(7).exit()
+	run(":83", 4, 1).hasUsed(7)
+}
+
 func TestResetAndExpiryAreSavedToo(t *testing.T) {
 	m := newMachine(t)
 	p := m.start(serving(":80")).spends(7)
