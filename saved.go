@@ -23,7 +23,9 @@ func (a *App) openState() {
 	for _, name := range owner.Zones {
 		if budget := a.zones.Uses(name)[0].Budget; budget.IsDurable() && (budget.PerNode || !owner.Shared) {
 			a.engine.Table.MakeDurable(name)
-			a.engine.Table.MakeDurable(budget.Notices.Name)
+			if budget.NoticeLimit != nil {
+				a.engine.Table.MakeDurable(budget.Notices.Name)
+			}
 		}
 	}
 }

@@ -9,8 +9,12 @@ func (d *Demand) Revise() (banned bool) {
 	for i := range d.Checks {
 		check, origin := &d.Checks[i], d.Origins[i]
 		zone := *origin.Zone
-		if uses := d.Policy.running().Uses(zone.Name); uses != nil && zone.Limit.QueuesForSlots() && uses[0].Limit.QueuesForSlots() {
-			zone.Budget = uses[0].Budget
+		if zone.Limit.QueuesForSlots() {
+			if uses := d.Policy.running().Uses(zone.Name); uses != nil && uses[0].Limit.QueuesForSlots() {
+				zone.Budget = uses[0].Budget
+			}
+		} else if !zone.entries.Any() {
+			continue // only a ban could change it
 		}
 		terms := d.Policy.entries.Apply(origin.Name.Subject(), d.termsIn(&zone))
 		switch {
@@ -24,5 +28,5 @@ func (d *Demand) Revise() (banned bool) {
 		}
 	}
 	d.Ignored = d.Ignored[:ignored] // they have been noted once
-	return banned || d.isAddressBanned()
+	return banned || d.Policy.entries.BansAddresses() && d.isAddressBanned()
 }
