@@ -172,6 +172,13 @@ func (l *Limit) Alignment() Micros {
 	return 0
 }
 
+// NearestEdge rounds an instant to a multiple of Alignment, which must not be 0. That takes out
+// the difference between a node's clock and the store's.
+func (l *Limit) NearestEdge(at Micros) Micros {
+	step := l.Alignment()
+	return (at + step/2) / step * step
+}
+
 // WindowAt returns the edges of the fixed window that an instant is in.
 func (l *Limit) WindowAt(at Micros) (start, end Micros) {
 	if l.Calendar != nil {

@@ -1,9 +1,9 @@
 package e2e_test
 
 import (
-	"strings"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -133,7 +134,7 @@ func (n *Node) load(list []json.RawMessage) (loadReport, error) {
 	}
 	drafts := make([]draft, len(list))
 	for i, text := range list {
-		r, err := decodeStrictly[entryRequest](strings.NewReader(string(text)), overrideExample)
+		r, err := decodeStrictly[entryRequest](bytes.NewReader(text), overrideExample)
 		if err == nil {
 			drafts[i], err = n.draftOf(r)
 		}
@@ -195,15 +196,11 @@ func (n *Node) lift(r liftRequest) (changeReport, error) {
 	}
 	e, err := n.Backend.Entries.Lift(id)
 	if errors.Is(err, entry.ErrUnknown) {
-		return changeReport{}, unknownID(id)
+		return changeReport{}, apiError(http.StatusNotFound, `no entry in force has the id %.64q: see "caddy rate-limit list"`, id)
 	} else if err != nil {
 		return changeReport{}, changeError(err, 0)
 	}
 	return n.changed("entry lifted", changeReport{entryReport: n.reportOf(e), Others: n.reportsOf(n.besides(e))}, r.Reason), nil
-}
-
-func unknownID(id string) error {
-	return apiError(http.StatusNotFound, `no entry in force has the id %.64q: see "caddy rate-limit list"`, id)
 }
 
 // changed logs a change with its own reason, and saves it.

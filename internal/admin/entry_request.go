@@ -169,9 +169,9 @@ func (n *Node) endCredits(drafts []draft) {
 	for _, d := range credits {
 		limit, running := d.uses[0].Limit, slices.MaxFunc(results[:len(d.checks)], byUsage)
 		results = results[len(d.checks):]
-		switch step := limit.Alignment(); {
+		switch {
 		case running.Used > 0:
-			d.Until = (now + running.Reset + step/2) / step * step
+			d.Until = limit.NearestEdge(now + running.Reset)
 		case slices.ContainsFunc(d.uses, func(z *policy.Zone) bool { return z.DaySource != nil }):
 			// Only the client's requests will tell on which day its window ends.
 			d.Until, d.WithWindow = now+limit.Window+algorithms.Day.Usual(), true

@@ -98,10 +98,8 @@ func (n *Node) findZone(name string) ([]*policy.Zone, error) {
 
 func templatesOf(zones []*policy.Zone) (texts []string) {
 	for _, zone := range zones {
-		for _, template := range zone.Keys.Templates {
-			if texts = append(texts, template.Text); template.AlwaysHasValue() {
-				break
-			}
+		for _, template := range zone.Keys.Reachable() {
+			texts = append(texts, template.Text)
 		}
 	}
 	slices.Sort(texts)

@@ -5,13 +5,10 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/lease"
-	"github.com/caddysluice/caddy-sluice/store/memory"
 	"github.com/caddysluice/caddy-sluice/store/pernode"
 	"github.com/caddysluice/caddy-sluice/store/redis"
 	"github.com/caddysluice/caddy-sluice/store/refusals"
@@ -26,9 +23,7 @@ type Backend struct {
 	Leases  *lease.Store
 	Entries *entry.Keeper
 
-	list     *entry.List
-	local    *memory.Store
-	log      func() *zap.Logger
+	engine   *Engine
 	timeout  time.Duration
 	started  sync.Once
 	replaced chan struct{}
@@ -64,7 +59,7 @@ func (e *Engine) wrap(shared store.Shared, options lease.Options) (store.Store, 
 }
 
 func (e *Engine) newBackend(s store.Store, closeStore func()) *Backend {
-	b := &Backend{Store: s, Entries: entry.NewKeeper(e.Entries, nil), list: e.Entries, local: e.Table, log: e.options.Log, replaced: make(chan struct{})}
+	b := &Backend{Store: s, Entries: entry.NewKeeper(e.Entries, nil), engine: e, replaced: make(chan struct{})}
 	b.stopFollowing = sync.OnceFunc(func() { close(b.replaced) })
 	b.Waiter = limiter.NewWaiter(limiter.New(s, e.clock, func() {
 		b.stopFollowing()
@@ -96,7 +91,7 @@ func (b *Backend) HandBack() {
 
 // IsFirst reserves a check whose limit is 1. The node's copy answers all who come later.
 func (b *Backend) IsFirst(check store.Check) bool {
-	known := b.local.Peek([]store.Check{check})
+	known := b.engine.Table.Peek([]store.Check{check})
 	defer known.Recycle()
 	return known[0].Used == 0 && b.Store.Reserve([]store.Check{check})[0].Reserved
 }

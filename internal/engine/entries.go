@@ -32,8 +32,8 @@ func (b *Backend) followEntries(patience time.Duration) {
 			}
 		}
 	}()
-	for changes := int64(-1); changes != b.list.Changes(); {
-		changes = b.list.Changes()
+	for changes := int64(-1); changes != b.engine.Entries.Changes(); {
+		changes = b.engine.Entries.Changes()
 		select {
 		case <-tried:
 			return
@@ -47,7 +47,7 @@ func (b *Backend) syncEntries(wasFailing bool) (isFailing bool) {
 	err := b.Entries.Sync()
 	isFailing = errors.Is(err, redis.ErrForbidden) && b.Up()
 	if isFailing && !wasFailing {
-		b.log().Warn("bans and overrides cannot be shared, so this node keeps those that it has", zap.Error(err))
+		b.engine.options.Log().Warn("bans and overrides cannot be shared, so this node keeps those that it has", zap.Error(err))
 	}
 	return isFailing
 }

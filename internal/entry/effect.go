@@ -32,7 +32,7 @@ func (l *List) Apply(subject Subject, usual Terms) Terms {
 		if r.until != 0 && now == 0 {
 			now = l.clock() // a contract's limit has no end, and is spared this
 		}
-		if r.hasEnded(now) {
+		if isPast(r.until, now) {
 			continue
 		}
 		switch kinds[r.kind] {
@@ -98,8 +98,8 @@ func (l *List) BanLeft(address netip.Addr) algorithms.Micros {
 
 // BanOf returns the ban that BanLeft goes by, or nil.
 func (l *List) BanOf(address netip.Addr) *Entry {
-	if l.BanLeft(address) == 0 {
-		return nil
+	if ban := l.index.longestBan(address); ban.until > l.clock() {
+		return l.find(ban.id)
 	}
-	return l.find(l.index.longestBan(address).id)
+	return nil
 }

@@ -87,7 +87,10 @@ func (e *Entry) newID() string {
 	return hex.EncodeToString(sum[:8])
 }
 
-func (e *Entry) hasEnded(now algorithms.Micros) bool { return e.Until != 0 && e.Until <= now }
+func (e *Entry) hasEnded(now algorithms.Micros) bool { return isPast(e.Until, now) }
+
+// isPast is false of the end 0, which is that of an entry that stays.
+func isPast(until, now algorithms.Micros) bool { return until != 0 && until <= now }
 
 // An id is an ID as a number. It is 0 for a text that is none.
 type id uint64

@@ -45,8 +45,6 @@ type rule struct {
 
 var kinds = []Kind{"", Ban, Events, Times, Add, Unlimited}
 
-func (r rule) hasEnded(now algorithms.Micros) bool { return r.until != 0 && r.until <= now }
-
 // An index finds the rules of a target, the oldest first.
 type index struct {
 	ranges Count

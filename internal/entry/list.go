@@ -150,7 +150,7 @@ func (l *List) Sweep() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for id, v := range l.archive.byID {
-		if v.until != 0 && v.until <= now {
+		if isPast(v.until, now) {
 			l.replace(id, nil)
 		}
 	}

@@ -71,6 +71,14 @@ func NewScheme(zone string, limit *algorithms.Limit, texts []string, masks Masks
 	return s, err
 }
 
+// Reachable are the templates up to the first that always has a value. No request gets to the rest.
+func (s *Scheme) Reachable() []*Template {
+	if i := slices.IndexFunc(s.Templates, (*Template).AlwaysHasValue); i >= 0 {
+		return s.Templates[:i+1]
+	}
+	return s.Templates
+}
+
 // ReadsBody reports whether any template does.
 func (s *Scheme) ReadsBody() bool { return slices.ContainsFunc(s.Templates, (*Template).ReadsBody) }
 

@@ -12,7 +12,7 @@ import (
 // NamesOf returns the names that an operator may mean by some values, one for each
 // placeholder. They do not say which template they are for, so each that fits is tried.
 func (s *Scheme) NamesOf(typed []string) (names []Name, err error) {
-	for _, t := range s.Templates {
+	for _, t := range s.Reachable() {
 		var id Identity
 		id.reset(t, s.masks)
 		fits, err := id.fillTyped(typed)
@@ -21,9 +21,6 @@ func (s *Scheme) NamesOf(typed []string) (names []Name, err error) {
 		}
 		for n := 0; fits && n < id.Len(); n++ {
 			names = append(names, id.Name(n))
-		}
-		if t.AlwaysHasValue() {
-			break // no request gets to the later ones
 		}
 	}
 	return names, nil

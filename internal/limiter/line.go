@@ -34,11 +34,15 @@ func (l *line) join() *position {
 func (l *line) isEmpty() bool { return l.positions.Len() == 0 }
 
 func (l *line) callFirst() {
-	if l.isEmpty() {
-		return
+	if !l.isEmpty() {
+		signal(l.positions.Front().Value.(*position).called)
 	}
+}
+
+// signal never blocks. A signal that has not been taken yet does for both.
+func signal(channel chan struct{}) {
 	select {
-	case l.positions.Front().Value.(*position).called <- struct{}{}:
+	case channel <- struct{}{}:
 	default:
 	}
 }

@@ -27,12 +27,7 @@ type place struct {
 	wake  chan struct{}
 }
 
-func (p *place) signal() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
-}
+func (p *place) signal() { signal(p.wake) }
 
 // slotLines has a line for each key whose slots requests wait for. As many are called as
 // there are free slots: one at a time, a long line would move by one each round trip, and

@@ -46,10 +46,10 @@ func (ob *Observer) reportThresholds(at time.Time, answer decide.Answer) {
 // in the fleet, as it does any limit.
 func noticeOf(at time.Time, answer decide.Answer, percent config.Percent) store.Check {
 	result, salt := answer.Result, uint64(percent)
-	if step := result.Limit.Alignment(); result.Limit.Calendar != nil {
+	if limit := result.Limit; limit.Calendar != nil {
 		// Only the account knows where its window ends, since the day may have moved.
-		end := algorithms.Micros(at.UnixMicro()) + result.Reset
-		salt |= uint64((end+step/2)/step) << 8
+		end := limit.NearestEdge(algorithms.Micros(at.UnixMicro()) + result.Reset)
+		salt |= uint64(end/limit.Alignment()) << 8
 	}
 	notice := store.Check{Zone: &answer.Zone.Notices, Key: result.Key, Limit: answer.Zone.NoticeLimit, Cost: 1}
 	binary.LittleEndian.PutUint64(notice.Key[8:], binary.LittleEndian.Uint64(notice.Key[8:])^salt)

@@ -7,10 +7,10 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/request/timeouts"
 )
 
-// Subscriber implements limiter.Client. It is whose share of any cap the request takes.
+// Subscriber is whose share of any cap the request takes.
 func (r *Request) Subscriber() netip.Addr { return address.Subscriber(r.ClientIP()) }
 
-// Pause implements limiter.Client. It stops the server's timeouts, and reads the body
+// Pause stops the server's timeouts, and reads the body
 // meanwhile, since until then HTTP/1 cannot tell that a client has left.
 func (r *Request) Pause() (resume func()) {
 	r.hasWaited = true
@@ -22,7 +22,7 @@ func (r *Request) Pause() (resume func()) {
 	return resume
 }
 
-// BlocksOthers implements limiter.Client. An unread body of HTTP/2 or HTTP/3 uses up
+// BlocksOthers is true of an unread body of HTTP/2 or HTTP/3. That uses up
 // its connection's window, and the client's other uploads stand still.
 func (r *Request) BlocksOthers() bool {
 	return r.ProtoMajor > 1 && r.body.buffer != nil && r.body.buffer.Unread()

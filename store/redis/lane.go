@@ -196,8 +196,7 @@ func (l *lane) exchange(calls []*call) (deferred []*call, inDoubt bool) {
 		err := failures[i]
 		// The callers of a slow call have counted it as a failure already. One connection that
 		// breaks is no outage, however many it carried: the probe that follows will tell.
-		_, isReply := errors.AsType[goredis.Error](err)
-		if isBroken := err != nil && c.written && !isReply; took <= l.target.Timeout && !isBroken {
+		if isBroken := c.written && lacksReply(err); took <= l.target.Timeout && !isBroken {
 			l.breaker.record(err, c.callers())
 		}
 		if err != nil && !c.written || refusedWhole(err) {
@@ -221,6 +220,12 @@ func (l *lane) exchange(calls []*call) (deferred []*call, inDoubt bool) {
 		}
 	}
 	return deferred, inDoubt
+}
+
+// lacksReply is true of an error that is not Redis's answer.
+func lacksReply(err error) bool {
+	_, isReply := errors.AsType[goredis.Error](err)
+	return err != nil && !isReply
 }
 
 func callOf(deferred []*request) *call {

@@ -115,11 +115,11 @@ func (l *lane) serveErrand(e *errand) {
 	}
 	e.reply = pipe.Do(ctx, e.command...)
 	_, err := pipe.Exec(ctx)
-	_, answered := errors.AsType[goredis.Error](err)
+	isBroken := lacksReply(err)
 	if refusedWhole(err) {
 		err = notApplied(err)
 	}
-	if e.done <- err; err != nil && !answered {
+	if e.done <- err; isBroken {
 		l.probe()
 	}
 }
