@@ -60,6 +60,8 @@ func TestStateThatCannotBeSavedIsReported(t *testing.T) {
 	}
 	s.command([]string{"ban", "api", "ann", "--for", "1h"}, 0, "WARNING: a restart will lose this change")
 	s.admits(ann, 1, 0)
+	s.admits(get("/month", "X-User: bob"), 1, 1)
+	s.command([]string{"reset", "month", "bob"}, 0, "it had used 1", "WARNING: a restart will lose this change")
 	s.command([]string{"status"}, 0, "cannot be saved")
 	s.awaitMetric("state_saved", 0)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
 
+	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/store"
 )
@@ -124,7 +125,7 @@ func (n *Node) putOne(r entryRequest) (changeReport, error) {
 	if i := slices.IndexFunc(before, func(e *entry.Entry) bool { return e.ID == d.ID }); i >= 0 {
 		change.Replaced = new(n.reportOf(before[i]))
 	}
-	return n.changed("entry made", change, d.Reason), nil
+	return n.changed("entry made", change, d.Reason, false), nil
 }
 
 // load checks the whole list before it changes anything.
@@ -152,7 +153,7 @@ func (n *Node) load(list []json.RawMessage) (loadReport, error) {
 	for reason, count := range byReason {
 		n.Log.Info("entries loaded", zap.Int("count", count), zap.String("reason", reason))
 	}
-	report.Warning = n.save()
+	report.Warning = n.save(false)
 	return report, err
 }
 
@@ -200,11 +201,11 @@ func (n *Node) lift(r liftRequest) (changeReport, error) {
 	} else if err != nil {
 		return changeReport{}, changeError(err, 0)
 	}
-	return n.changed("entry lifted", changeReport{entryReport: n.reportOf(e), Others: n.reportsOf(n.besides(e))}, r.Reason), nil
+	return n.changed("entry lifted", changeReport{entryReport: n.reportOf(e), Others: n.reportsOf(n.besides(e))}, r.Reason, false), nil
 }
 
 // changed logs a change with its own reason, and saves it.
-func (n *Node) changed(message string, report changeReport, reason string) changeReport {
+func (n *Node) changed(message string, report changeReport, reason string, perNode bool) changeReport {
 	fields := []zap.Field{zap.String("id", report.ID), zap.String("does", report.effect())}
 	if report.IP != "" {
 		fields = append(fields, zap.String("ip", report.IP))
@@ -215,16 +216,16 @@ func (n *Node) changed(message string, report changeReport, reason string) chang
 		fields = append(fields, zap.String("replaced", report.Replaced.effect()))
 	}
 	n.Log.Info(message, append(fields, zap.String("ends", report.end()), zap.String("reason", reason))...)
-	if warning := n.save(); warning != "" {
+	if warning := n.save(perNode); warning != "" {
 		report.Warning = warning
 	}
-	report.Store = n.storeName(false)
+	report.Store = n.storeName(perNode)
 	return report
 }
 
 // save puts on disk what no Redis has, so that not even a crash loses it. It returns a warning if it cannot.
-func (n *Node) save() (warning string) {
-	if n.Backend.Redis != nil {
+func (n *Node) save(perNode bool) (warning string) {
+	if n.storeName(perNode) != config.Memory {
 		return ""
 	}
 	if err := n.Engine.State.Save(); err != nil {

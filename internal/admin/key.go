@@ -8,7 +8,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
@@ -41,6 +40,8 @@ type keyReport struct {
 	Unlimited bool          `json:"unlimited,omitempty"`
 	// Store is "memory", "redis", or "fallback" while Redis is away.
 	Store string `json:"store"`
+	// Warning says why a reset may not last.
+	Warning string `json:"warning,omitempty"`
 }
 
 func (n *Node) inspect(query keyQuery) (keyReport, error) {
@@ -62,6 +63,7 @@ func (n *Node) reset(query keyQuery) (keyReport, error) {
 		return keyReport{}, err
 	}
 	n.Log.Info("key reset", zap.String("zone", before.Zone), zap.Int64("used", before.Used), zap.Bool("banned", before.Banned))
+	before.Warning = n.save(c.checks[0].Zone.PerNode)
 	return before, nil
 }
 
@@ -71,9 +73,6 @@ func (n *Node) resetKeys(checks []store.Check) error {
 			return apiError(http.StatusServiceUnavailable,
 				"could not reach Redis, so the key is reset on this node only, until Redis is back; try again then: %v", err)
 		}
-	}
-	if n.storeName(checks[0].Zone.PerNode) == config.Memory {
-		n.Engine.Save()
 	}
 	return nil
 }

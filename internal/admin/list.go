@@ -83,9 +83,7 @@ func (n *Node) liftAutomatic(id, reason string) (changeReport, error) {
 		if err := n.resetKeys(checks); err != nil {
 			return changeReport{}, err
 		}
-		change := n.changed("entry lifted", changeReport{entryReport: report}, reason)
-		change.Store = n.storeName(checks[0].Zone.PerNode)
-		return change, nil
+		return n.changed("entry lifted", changeReport{entryReport: report}, reason, checks[0].Zone.PerNode), nil
 	}
 	return changeReport{}, apiError(http.StatusNotFound, `this node knows no ban with the id %.64q: lift it on the node whose "caddy rate-limit list" shows it`, id)
 }

@@ -114,6 +114,7 @@ func printKey(w io.Writer, report keyReport) {
 }
 
 func printReset(w io.Writer, before keyReport) {
+	defer printWarning(w, before.Warning)
 	bans := slices.DeleteFunc(before.Entries, func(e entryReport) bool { return e.Kind != entry.Ban })
 	for _, ban := range bans {
 		defer printWarning(w, `a ban that an operator made stays: end it with "caddy rate-limit lift `+ban.ID+`"`)
