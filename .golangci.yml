@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [parsers]
+  build-tags: [parsers, sdks]
 
 linters:
   default: standard
@@ -88,6 +88,11 @@ linters:
           files: ["${base-path}/internal/top/**", "!$test"]
           allow: [*algorithms, *contract, *key]
           deny: *module
+        llm:
+          list-mode: lax
+          files: ["${base-path}/internal/llm/**", "!$test"]
+          allow: [*algorithms, github.com/caddysluice/caddy-sluice/internal/jsonscan]
+          deny: *module
         config:
           list-mode: lax
           files: ["${base-path}/internal/config/**", "!$test"]
@@ -95,6 +100,7 @@ linters:
             - *algorithms
             - &redis github.com/caddysluice/caddy-sluice/store/redis
             - &lease github.com/caddysluice/caddy-sluice/store/lease
+            - &llm github.com/caddysluice/caddy-sluice/internal/llm
             - *request
             - *key
           deny: *module
@@ -108,6 +114,7 @@ linters:
             - *rejection
             - *key
             - *entry
+            - *llm
             - &config github.com/caddysluice/caddy-sluice/internal/config
             - &routecheck github.com/caddysluice/caddy-sluice/internal/routecheck
           deny: *module
@@ -121,10 +128,15 @@ linters:
             - *routecheck
             - &policy github.com/caddysluice/caddy-sluice/internal/policy
           deny: *module
+        meter:
+          list-mode: lax
+          files: ["${base-path}/internal/meter/**", "!$test"]
+          allow: [*limiter, *request, *config, *policy, *llm]
+          deny: *module
         decide:
           list-mode: lax
           files: ["${base-path}/internal/decide/**", "!$test"]
-          allow: [*algorithms, *contract, *limiter, *request, *config, *policy]
+          allow: [*algorithms, *contract, *limiter, *request, *config, *policy, &meter github.com/caddysluice/caddy-sluice/internal/meter]
           deny: *module
         respond:
           list-mode: lax
@@ -134,6 +146,7 @@ linters:
             - *request
             - *rejection
             - *config
+            - *meter
             - &decide github.com/caddysluice/caddy-sluice/internal/decide
           deny: *module
         observe:
@@ -171,7 +184,7 @@ linters:
           files:
             - "${base-path}/internal/**"
             - "!$test"
-            - "!${base-path}/internal/{admin,audit,config,decide,engine,entry,key,limiter,observe,policy,request,respond,statefile,testkit,top}/**"
+            - "!${base-path}/internal/{admin,audit,config,decide,engine,entry,key,limiter,llm,meter,observe,policy,request,respond,statefile,testkit,top}/**"
           allow: [*algorithms]
           deny:
             - pkg: github.com/caddysluice/caddy-sluice

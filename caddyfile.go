@@ -35,6 +35,12 @@ import (
 //				<role> unlimited
 //			}
 //			cost ...
+//			meter header <name>
+//			meter time|bytes
+//			meter llm_tokens {
+//				reserve <n>
+//				price <model pattern> <input> <output> [<cached input>]
+//			}
 //			delay <duration>...
 //			count_status <status>...
 //			ban <duration>
@@ -53,7 +59,7 @@ import (
 //		exempt <matchers>
 //		usage <matchers>
 //		quota_headers standard|epoch|draft10|legacy|off
-//		json_body
+//		json_body [llm]
 //		jitter <fraction>
 //		log_key
 //		disable_metrics

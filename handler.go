@@ -108,10 +108,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	defer outcome.End()
 	h.observer.Report(outcome)
 
-	err := h.responder.Respond(outcome, next)
 	if h.policy.SettlesLater {
-		h.observer.ReportSettled(outcome)
+		defer h.observer.ReportSettled(outcome) // a stream that breaks ends in a panic
 	}
+	err := h.responder.Respond(outcome, next)
 
 	// A dry run does not wait for a slow body, and is counted once that has passed.
 	if late := outcome.Late(); late != nil {

@@ -4,7 +4,10 @@ package algorithms
 // made or renewed. It bounds the effect of a dead node.
 const pendingTime = 30 * Second
 
-// A Ticket tells an algorithm which reservation a refund is for: the window that
+// maxUsage is where a debt stops growing, so that Lua's numbers stay exact.
+const maxUsage = 2 * MaxEvents
+
+// A Ticket tells an algorithm which reservation a settlement is for: the window that
 // paid, or the slot that was taken.
 type Ticket int64
 
@@ -100,10 +103,27 @@ func (a *Account) Keep(l *Limit, now Micros, cost int64) {
 	}
 }
 
-// Refund gives back as much of a reservation as still counts.
-func (a *Account) Refund(l *Limit, now Micros, cost int64, ticket Ticket) {
+// Settle makes a reservation final at an amount. What that is less than the cost is given
+// back, as far as it still counts. What it is more is charged where the cost was, whether
+// or not it fits; without a ticket, it is charged now.
+func (a *Account) Settle(l *Limit, now Micros, cost, amount int64, ticket Ticket) {
 	a.Keep(l, now, cost)
-	a.usage(l).refund(l, now, cost, ticket)
+	if amount < cost {
+		a.usage(l).refund(l, now, cost-amount, ticket)
+		return
+	}
+	switch extra := min(amount-cost, maxUsage-a.Used(l, now)); {
+	case extra <= 0:
+	case ticket == 0:
+		a.Charge(l, now, extra)
+	default:
+		a.state.surcharge(l, now, extra, ticket)
+	}
+}
+
+// Refund settles a reservation at nothing.
+func (a *Account) Refund(l *Limit, now Micros, cost int64, ticket Ticket) {
+	a.Settle(l, now, cost, 0, ticket)
 }
 
 // Renew keeps a slot, or the pending reservations, from being taken for a dead

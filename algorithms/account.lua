@@ -59,10 +59,17 @@ local function look(a, limit, now, cost)
   return ALLOWED, used, pending, turn_at > now and turn_at - now or 0, 0
 end
 
-local function keep(a, limit, now, cost)
+local function settle(a, limit, now, cost, amount, ticket)
   if limit.reserves == PENDING then
     local marks = a.marks
     mark(a, marks.banned_until, now < marks.pending_until and math.max(0, marks.pending - cost) or 0, marks.pending_until)
+  end
+  if amount < cost then
+    return a.algorithm.refund(a, limit, now, cost - amount, ticket)
+  end
+  local extra = amount > cost and math.min(amount - cost, MAX_USAGE - a.algorithm.look(a, limit, now, 0)) or 0
+  if extra > 0 then
+    a.algorithm[ticket == 0 and 'charge' or 'surcharge'](a, limit, now, extra, ticket)
   end
 end
 

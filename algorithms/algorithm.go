@@ -25,7 +25,7 @@ type Algorithm struct {
 	newState func() state
 }
 
-var counterOptions = []string{"window", "delay", "count_status", "ban", "notify_at"}
+var counterOptions = []string{"window", "delay", "count_status", "ban", "notify_at", "meter"}
 
 // The algorithms. Each file of the same name states the promise.
 var (
@@ -42,11 +42,11 @@ var (
 		newState: func() state { return new(fixedWindow) },
 	}
 	TokenBucket = &Algorithm{
-		Name: "token_bucket", Options: []string{"window", "burst", "count_status", "ban", "notify_at"},
+		Name: "token_bucket", Options: []string{"window", "burst", "count_status", "ban", "notify_at", "meter"},
 		newState: func() state { return new(tokenBucket) },
 	}
 	LeakyBucket = &Algorithm{
-		Name: "leaky_bucket", Options: []string{"window", "max_wait"}, Queues: true,
+		Name: "leaky_bucket", Options: []string{"window", "max_wait", "meter"}, Queues: true,
 		newState: func() state { return new(leakyBucket) },
 	}
 	Concurrency = &Algorithm{
@@ -83,6 +83,8 @@ type state interface {
 	charge(l *Limit, now Micros, cost int64, slot Ticket) Ticket
 	// refund undoes as much of a charge as still counts.
 	refund(l *Limit, now Micros, cost int64, ticket Ticket)
+	// surcharge adds to a charge, if that still counts.
+	surcharge(l *Limit, now Micros, extra int64, ticket Ticket)
 	// shed forgets units that no ticket names. Only local copies of a shared
 	// count need it, so it has no Lua twin.
 	shed(l *Limit, now Micros, units int64)

@@ -67,6 +67,9 @@ func (c *concurrency) dropLapsed(now Micros) {
 
 func (c *concurrency) refund(_ *Limit, _ Micros, _ int64, slot Ticket) { delete(c.slots, slot) }
 
+// A slot has no amount.
+func (*concurrency) surcharge(*Limit, Micros, int64, Ticket) {}
+
 func (c *concurrency) shed(_ *Limit, _ Micros, units int64) { c.foreign = max(0, c.foreign-units) }
 
 func (c *concurrency) wholeAt(*Limit) Micros {

@@ -37,6 +37,13 @@ func (w *fixedWindow) refund(l *Limit, now Micros, cost int64, ticket Ticket) {
 	}
 }
 
+// The account may have lost the window that paid, to a reset or with Redis's data.
+func (w *fixedWindow) surcharge(l *Limit, now Micros, extra int64, ticket Ticket) {
+	if with := *w; with.charge(l, now, extra, 0) == ticket {
+		*w = with
+	}
+}
+
 func (w *fixedWindow) shed(_ *Limit, _ Micros, units int64) { w.count = max(0, w.count-units) }
 
 func (w *fixedWindow) wholeAt(*Limit) Micros {

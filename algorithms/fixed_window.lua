@@ -67,6 +67,13 @@ function window.refund(w, _, _, cost, ticket)
   end
 end
 
+function window.surcharge(w, limit, now, extra, ticket)
+  local start, finish, count = w.start, w.finish, w.count
+  if window.charge(w, limit, now, extra) ~= ticket then
+    w.start, w.finish, w.count = start, finish, count
+  end
+end
+
 function window.whole_at(w, limit)
   return w.count > 0 and finish_of(w, limit) or 0
 end

@@ -57,11 +57,13 @@ local function split_late(a, spends)
   return late, timely
 end
 
--- Charges what was spent without a lease, as far as the limit has room for it.
+-- Charges what was spent without a lease, as far as the limit has room for it. What a meter
+-- has measured counts in full.
 local function record_unleased(a, limit, now, spends)
+  local most = limit.metered and MAX_USAGE or limit.capacity
   local late, timely = split_late(a, spends)
   if late then
-    local room, first = limit.capacity - a.algorithm.look(a, limit, now, 0), #late + 1
+    local room, first = most - a.algorithm.look(a, limit, now, 0), #late + 1
     while room > 0 and first > 1 do -- the newest count the longest
       first = first - 2
       late[first + 1] = math.min(late[first + 1], room)
@@ -72,7 +74,7 @@ local function record_unleased(a, limit, now, spends)
     end
   end
   for i = 1, #timely, 2 do
-    local units = math.min(timely[i + 1], limit.capacity - a.algorithm.look(a, limit, timely[i], 0))
+    local units = math.min(timely[i + 1], most - a.algorithm.look(a, limit, timely[i], 0))
     if units > 0 then
       a.algorithm.charge(a, limit, timely[i], units)
     end

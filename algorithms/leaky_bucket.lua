@@ -1,7 +1,7 @@
 local bucket = algorithm_named('token_bucket')
 local leaky = {}
 leaky.decode, leaky.encode, leaky.charge, leaky.whole_at = bucket.decode, bucket.encode, bucket.charge, bucket.whole_at
-leaky.backdate = bucket.backdate
+leaky.backdate, leaky.surcharge = bucket.backdate, bucket.surcharge
 
 function leaky.look(b, limit, now)
   local last, tokens, fraction, rate = bucket.at(b, limit, now)

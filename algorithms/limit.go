@@ -53,6 +53,9 @@ type Limit struct {
 	// AwaitsPending makes a request Busy, rather than delayed, while only pending
 	// reservations put it beyond Events.
 	AwaitsPending bool
+	// Metered is set if reservations may be settled above their cost, so that usage can be
+	// far beyond the limit.
+	Metered bool
 }
 
 // A Kind says how the reservations under a limit are settled.
@@ -61,7 +64,7 @@ type Kind uint8
 const (
 	// Final needs no settling, and is refunded only if another limit refuses the request.
 	Final Kind = iota
-	// Pending is kept or refunded once the response is known.
+	// Pending is settled once the response is known.
 	Pending
 	// Slot costs 1, and is refunded when the request ends.
 	Slot
@@ -71,7 +74,7 @@ const (
 func (l *Limit) Equal(other *Limit) bool {
 	return l == other || l.Events == other.Events && l.Burst == other.Burst && l.Algorithm == other.Algorithm &&
 		l.Window == other.Window && l.MaxWait == other.MaxWait && l.Ban == other.Ban && l.Reserves == other.Reserves &&
-		l.AwaitsPending == other.AwaitsPending && slices.Equal(l.Delays, other.Delays) && l.Calendar.equal(other.Calendar)
+		l.AwaitsPending == other.AwaitsPending && l.Metered == other.Metered && slices.Equal(l.Delays, other.Delays) && l.Calendar.equal(other.Calendar)
 }
 
 // WithEvents returns a limit that differs in its events, and in a burst that is scaled like them.

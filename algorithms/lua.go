@@ -18,7 +18,7 @@ func Lua() string {
 	script.WriteString(LuaConstants(map[string]Verdict{"ALLOWED": Allowed, "REFUSED": Refused, "BUSY": Busy, "TOO_COSTLY": TooCostly, "LEASED": Leased}))
 	script.WriteString(LuaConstants(map[string]Kind{"PENDING": Pending, "SLOT": Slot}))
 	script.WriteString(LuaConstants(map[string]Micros{"SECOND": Second, "PENDING_TIME": pendingTime, "SLOT_TIME": SlotTime, "HUGE": huge, "GRAINS": grains}))
-	script.WriteString(LuaConstants(map[string]int64{"HEADER_MARK": headerMark, "HEADER_SIZE": headerSize, "MAX_EVENTS": MaxEvents, "WIDE_LOG": wideLog}))
+	script.WriteString(LuaConstants(map[string]int64{"HEADER_MARK": headerMark, "HEADER_SIZE": headerSize, "MAX_EVENTS": MaxEvents, "MAX_USAGE": maxUsage, "WIDE_LOG": wideLog}))
 	script.WriteString(luaFile("arithmetic") + luaFile("registry"))
 	for _, algorithm := range All {
 		fmt.Fprintf(&script, "sources.%s = function(wide)\n%send\n", algorithm.Name, luaFile(algorithm.Name))

@@ -57,6 +57,11 @@ func (c *slidingCounter) refund(l *Limit, _ Micros, cost int64, ticket Ticket) {
 	}
 }
 
+func (c *slidingCounter) surcharge(l *Limit, now Micros, extra int64, ticket Ticket) {
+	*c = c.at(l, now)
+	c.refund(l, now, -extra, ticket)
+}
+
 func (c *slidingCounter) shed(l *Limit, now Micros, units int64) {
 	*c = c.at(l, now)
 	if units > c.current {

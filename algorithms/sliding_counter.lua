@@ -77,6 +77,11 @@ function counter.refund(c, limit, _, cost, ticket)
   end
 end
 
+function counter.surcharge(c, limit, now, extra, ticket)
+  c.last, c.current, c.previous = at(c, limit, now)
+  counter.refund(c, limit, now, -extra, ticket)
+end
+
 function counter.whole_at(c, limit)
   local windows = c.current > 0 and 2 or c.previous > 0 and 1
   return windows and start_of(c.last, limit) + windows * limit.window or 0

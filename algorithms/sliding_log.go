@@ -84,16 +84,36 @@ func (g *slidingLog) dropFirst(n int) {
 	}
 }
 
-func (g *slidingLog) refund(l *Limit, _ Micros, cost int64, ticket Ticket) {
+// entryOf finds the entry that has a charge, or else the place where it would be.
+func (g *slidingLog) entryOf(l *Limit, ticket Ticket) (i int, found bool) {
+	i = g.firstAfter(Micros(ticket) - 1)
+	return i, i < len(g.entries) && l.SameGrain(g.entries[i].at, Micros(ticket))
+}
+
+func (g *slidingLog) addTo(i int, units int64) {
+	for ; i < len(g.entries); i++ {
+		g.entries[i].total += units
+	}
+}
+
+func (g *slidingLog) surcharge(l *Limit, now Micros, extra int64, ticket Ticket) {
 	at := Micros(ticket)
-	i := g.firstAfter(at - 1)
-	if at <= g.last-l.Window || i == len(g.entries) || !l.SameGrain(g.entries[i].at, at) {
+	if at <= max(now, g.last)-l.Window {
 		return
 	}
-	units := min(cost, g.entries[i].total-g.totalBefore(i))
-	for later := i; later < len(g.entries); later++ {
-		g.entries[later].total -= units
+	i, found := g.entryOf(l, ticket)
+	if !found {
+		g.last, g.entries = max(g.last, at), slices.Insert(g.entries, i, logEntry{at: at, total: g.totalBefore(i)})
 	}
+	g.addTo(i, extra)
+}
+
+func (g *slidingLog) refund(l *Limit, _ Micros, cost int64, ticket Ticket) {
+	i, found := g.entryOf(l, ticket)
+	if !found || Micros(ticket) <= g.last-l.Window {
+		return
+	}
+	g.addTo(i, -min(cost, g.entries[i].total-g.totalBefore(i)))
 	if g.entries[i].total == g.totalBefore(i) {
 		g.entries = slices.Delete(g.entries, i, i+1)
 	}

@@ -7,7 +7,7 @@
 -- totals by changing one number a page. A log of one page is a string that
 -- holds the head. A longer one is a list: the older pages, then the head.
 --
--- Once a log has met a limit that is too large for that, it is wide: its totals are doubles,
+-- Once a log has met a limit that is metered or too large for that, it is wide: its totals are doubles,
 -- modulo HUGE, and WIDE_LOG is added to its number of pages.
 --
 -- Pages first..from-1 stay in Redis as they are. Those from `from` on are in
@@ -320,13 +320,26 @@ function log.older_pages(g, many)
   return table.concat(parts)
 end
 
-function log.refund(g, limit, _, cost, ticket)
-  if ticket <= g.last - limit.window then
-    return
-  end
+-- Returns the page that has a charge, and the numbers of that page and of the entry, or nil.
+local function entry_of(g, limit, ticket)
   local _, _, p, i = since(g, ticket - 1)
   local page = p and page_at(g, p)
-  if not page or not same_grain(limit, time_of(page, i), ticket) then
+  if page and same_grain(limit, time_of(page, i), ticket) then
+    return page, p, i
+  end
+end
+
+function log.surcharge(g, limit, now, extra, ticket)
+  if ticket > math.max(now, g.last) - limit.window then
+    local page, _, i = entry_of(g, limit, ticket)
+    g.last = math.max(g.last, ticket)
+    log.backdate(g, limit, { page and time_of(page, i) or ticket, extra })
+  end
+end
+
+function log.refund(g, limit, _, cost, ticket)
+  local page, p, i = entry_of(g, limit, ticket)
+  if not page or ticket <= g.last - limit.window then
     return
   end
   local charged = (total_of(page, i) - total_of(page, i - 1)) % WRAP

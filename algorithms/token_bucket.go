@@ -69,6 +69,11 @@ func (b *tokenBucket) refund(l *Limit, now Micros, cost int64, ticket Ticket) {
 	b.shed(l, now, cost)
 }
 
+// A bucket has no windows, and does not remember what refill it had to spare.
+func (b *tokenBucket) surcharge(l *Limit, now Micros, extra int64, _ Ticket) {
+	b.charge(l, now, extra, 0)
+}
+
 func (b *tokenBucket) shed(l *Limit, now Micros, units int64) {
 	*b = b.at(l, now)
 	if b.tokens -= units; b.tokens < 0 {

@@ -95,5 +95,5 @@ function bucket.whole_at(b, limit)
   return b.last + refill_time(limit, b.tokens, b.fraction, b.rate > limit.events and b.rate or limit.events)
 end
 
-bucket.at, bucket.refill_time = at, refill_time
+bucket.at, bucket.refill_time, bucket.surcharge = at, refill_time, bucket.charge
 return bucket

@@ -32,7 +32,7 @@ func TestEveryCaddyfileInTheDocsLoadsWithoutAWarning(t *testing.T) {
 		"REDIS_CA=" + certificates.CAFile, "REDIS_CERT=" + certificates.CertFile, "REDIS_KEY=" + certificates.KeyFile,
 	}
 	caddyfiles := map[string]string{}
-	for _, path := range []string{"../Caddyfile.example", "../examples/billing.Caddyfile", "../examples/library.Caddyfile", "../examples/plans.Caddyfile"} {
+	for _, path := range []string{"../Caddyfile.example", "../examples/billing.Caddyfile", "../examples/library.Caddyfile", "../examples/plans.Caddyfile", "../examples/llm.Caddyfile"} {
 		caddyfiles[path] = readFile(t, path)
 	}
 	for _, page := range pages() {

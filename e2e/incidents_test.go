@@ -211,7 +211,7 @@ func TestListIsLoadedWholeOrNotAtAll(t *testing.T) {
 			f.next().command([]string{"load", path}, code, text)
 		}
 		load(append(lines, `{"zone": "api", "values": ["x"]}`), 1, "entry 3002: give exactly one of")
-		load(append(lines, `{"zone": "api", "values": ["x"], "events": "9"}`), 1, "entry 3002: events: must be a whole number")
+		load(append(lines, `{"zone": "api", "values": ["x"], "events": "nine"}`), 1, `entry 3002: --events "nine" is not a whole number`)
 		f.next().command([]string{"list"}, 0, "no ban or override")
 		load(lines, 0, ": 3001")
 		load(lines[1:], 0, ": 3000")

@@ -15,17 +15,28 @@ type Receipt struct {
 // Receipt means nothing unless the result is Reserved.
 func (r *Result) Receipt() Receipt { return Receipt{r.Check, r.ticket, r.spentAt, r.Outage} }
 
-// A Settlement says what becomes of a reservation.
+// A Settlement says what a reservation has turned out to cost.
 type Settlement struct {
 	Receipt
-	kept bool
+	Amount int64
 }
 
+// At settles the reservation at an amount. That may be above its cost only if it is pending
+// under a metered limit.
+func (r Receipt) At(amount int64) Settlement { return Settlement{r, amount} }
+
 // Keep settles the reservation at its full cost.
-func (r Receipt) Keep() Settlement { return Settlement{r, true} }
+func (r Receipt) Keep() Settlement { return r.At(r.Cost) }
 
 // Refund settles the reservation at nothing.
-func (r Receipt) Refund() Settlement { return Settlement{r, false} }
+func (r Receipt) Refund() Settlement { return r.At(0) }
+
+// Charge spends units that nobody has reserved, now and whether or not they fit. The
+// check's limit must be metered.
+func (c Check) Charge(units int64) Settlement {
+	c.Cost = 0
+	return Receipt{Check: c}.At(units)
+}
 
 // The rest of this file is for stores, which write and read what is inside a receipt.
 
@@ -43,6 +54,3 @@ func (r Receipt) Ticket() algorithms.Ticket { return r.ticket }
 
 // Outage is that of the result which the receipt is from.
 func (r Receipt) Outage() error { return r.outage }
-
-// Kept reports whether the cost stays spent.
-func (s Settlement) Kept() bool { return s.kept }

@@ -6,10 +6,12 @@ import "github.com/caddysluice/caddy-sluice/algorithms"
 type Result struct {
 	Check
 	algorithms.Result
-	// Refunded is set by whoever has settled a pending reservation at nothing.
-	Refunded bool
+	// Settled is set by whoever has settled a pending reservation.
+	Settled bool
 	// MayLag is set if Used may lack what other nodes have spent in the last second.
 	MayLag bool
+	// Spent adds up what the request has been settled at, and what it has spent since.
+	Spent int64
 	// Err is set if no store could answer. The request's other checks are decided as
 	// if this one had been allowed.
 	Err error

@@ -1,6 +1,6 @@
 // Package store is the contract of every place where counts are kept. It has one
 // idea: reserve, then settle. A request reserves its cost in all its zones at once,
-// and each reservation has a receipt, with which it is later kept or refunded.
+// and each reservation has a receipt, with which it is later settled at what it cost.
 //
 // memory and redis keep accounts. The other packages below this one each wrap a
 // store to do one job, and storetest holds them all to the same contract.
@@ -26,8 +26,8 @@ type Store interface {
 	Judge(checks []Check) Results
 	// Peek says how Reserve would fare, and changes nothing.
 	Peek(checks []Check) Results
-	// Settle keeps or refunds reservations. Like the verbs below, it answers what
-	// Peek would say next.
+	// Settle makes reservations final, each at its amount. Like the verbs below, it
+	// answers what Peek would say next.
 	Settle(settlements []Settlement) Results
 	// Renew keeps slots and pending reservations from being taken for a dead node's.
 	Renew(receipts []Receipt) Results

@@ -49,13 +49,9 @@ Give one for each placeholder in the zone's key.`,
 func keyCommand(name, short string, show func(io.Writer, keyReport)) *cobra.Command {
 	cmd := &cobra.Command{Use: name + " <zone> <value>...", Short: short, Args: cobra.MinimumNArgs(1)}
 	role := cmd.Flags().String("role", "", "Judge the usage by this role's limit")
-	cmd.Flags().String("events", "", "Judge the usage by this limit, as if authentication had given it")
+	events := amountFlag(cmd, "events", "Judge the usage by this limit, as if authentication had given it")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		events, err := numberFlag(cmd, "events", parseWhole)
-		if err != nil {
-			return err
-		}
-		return postAdmin(cmd, keyQuery{Zone: args[0], Values: args[1:], Role: *role, Events: events}, show)
+		return postAdmin(cmd, keyQuery{Zone: args[0], Values: args[1:], Role: *role, Events: events()}, show)
 	}
 	return cmd
 }

@@ -27,9 +27,10 @@ type entryReport struct {
 	Key string `json:"key,omitempty"`
 	IP  string `json:"ip,omitempty"`
 
-	Events int64   `json:"events,omitempty"`
-	Times  float64 `json:"times,omitempty"`
-	Add    int64   `json:"add,omitempty"`
+	Events json.Number `json:"events,omitempty"`
+	Times  float64     `json:"times,omitempty"`
+	Add    json.Number `json:"add,omitempty"`
+	Unit   config.Unit `json:"unit,omitempty"`
 
 	Reason  string    `json:"reason,omitempty"`
 	Created time.Time `json:"created,omitzero"`
@@ -45,15 +46,20 @@ func (n *Node) reportOf(e *entry.Entry) entryReport {
 		ID: e.ID, Kind: e.Kind, Zone: e.Zone, Key: e.Label, Times: e.Factor, Reason: e.Reason,
 		Created: time.UnixMicro(int64(e.At)).UTC().Truncate(time.Second), EndsWithWindow: e.WithWindow,
 	}
-	if e.Kind == entry.Add {
-		report.Add = e.Units
-	} else {
-		report.Events = e.Units
+	uses := n.Zones.Uses(e.Zone)
+	if uses != nil && e.Units != 0 {
+		report.Unit = uses[0].Unit
+	}
+	switch e.Kind {
+	case entry.Add:
+		report.Add = report.Unit.Number(e.Units)
+	case entry.Events:
+		report.Events = report.Unit.Number(e.Units)
 	}
 	if e.Until != 0 {
 		report.Ends = max(1, (e.Until - n.Engine.Entries.Now()).Seconds())
 	}
-	switch uses := n.Zones.Uses(e.Zone); {
+	switch {
 	case e.Range.IsValid():
 		report.IP = e.Range.String()
 	case uses == nil:

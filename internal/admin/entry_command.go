@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/caddysluice/caddy-sluice/internal/config"
 )
 
 func topCommand() *cobra.Command {
@@ -89,42 +91,42 @@ func banCommand() *cobra.Command {
 
 func overrideCommand() *cobra.Command {
 	r := new(entryRequest)
+	var events, add func() *config.Amount
 	cmd := entryCommand("override <zone> <value>... (--events <n> | --times <x> | --add <n> | --unlimited)", "Gives a client another limit, on all nodes", r,
 		func(cmd *cobra.Command) (err error) {
-			var eventsErr, addErr error
-			r.Events, eventsErr = numberFlag(cmd, "events", parseWhole)
-			r.Add, addErr = numberFlag(cmd, "add", parseWhole)
-			r.Times, err = numberFlag(cmd, "times", parseFactor)
-			return errors.Join(eventsErr, addErr, err)
+			r.Events, r.Add = events(), add()
+			r.Times, err = factorFlag(cmd, "times")
+			return err
 		})
-	cmd.Flags().String("events", "", "This limit, in place of the client's own")
+	events = amountFlag(cmd, "events", "This limit, in place of the client's own; with a meter, also 20s, 10GB or 49.99")
 	cmd.Flags().String("times", "", "The client's limit multiplied by this, such as 5 or 0.5")
-	cmd.Flags().String("add", "", "This many more; in a calendar window, until that ends")
+	add = amountFlag(cmd, "add", "This many more; in a calendar window, until that ends")
 	cmd.Flags().BoolVar(&r.Unlimited, "unlimited", false, "No limit in this zone")
 	return cmd
 }
 
-// numberFlag returns nil for a flag that is not given. Those of pflag would read 010 as 8.
-func numberFlag[T int64 | float64](cmd *cobra.Command, name string, parse func(string) (T, bool)) (*T, error) {
+// amountFlag leaves the text to the node, which knows the zone's unit. Its value is nil if it is not given.
+func amountFlag(cmd *cobra.Command, name, usage string) (value func() *config.Amount) {
+	text := cmd.Flags().String(name, "", usage)
+	return func() *config.Amount {
+		if !cmd.Flags().Changed(name) {
+			return nil
+		}
+		return new(config.Amount(*text))
+	}
+}
+
+// factorFlag returns nil for a flag that is not given.
+func factorFlag(cmd *cobra.Command, name string) (*float64, error) {
 	flag := cmd.Flags().Lookup(name)
 	if !flag.Changed {
 		return nil, nil
 	}
-	number, ok := parse(strings.TrimSpace(flag.Value.String()))
-	if !ok {
+	x, err := strconv.ParseFloat(strings.TrimSpace(flag.Value.String()), 64)
+	if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
 		return nil, fmt.Errorf("--%s: %q is no number that it takes: write plain digits", name, flag.Value)
 	}
-	return &number, nil
-}
-
-func parseWhole(text string) (int64, bool) {
-	n, err := strconv.ParseInt(text, 10, 64)
-	return n, err == nil
-}
-
-func parseFactor(text string) (float64, bool) {
-	x, err := strconv.ParseFloat(text, 64)
-	return x, err == nil && !math.IsNaN(x) && !math.IsInf(x, 0)
+	return &x, nil
 }
 
 func loadCommand() *cobra.Command {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -31,11 +32,11 @@ type entryRequest struct {
 	IP     string   `json:"ip,omitempty"`
 
 	// Exactly one of these says what it does. The endpoint for bans sets Ban itself.
-	Ban       bool     `json:"ban,omitempty"`
-	Events    *int64   `json:"events,omitempty"`
-	Times     *float64 `json:"times,omitempty"`
-	Add       *int64   `json:"add,omitempty"`
-	Unlimited bool     `json:"unlimited,omitempty"`
+	Ban       bool           `json:"ban,omitempty"`
+	Events    *config.Amount `json:"events,omitempty"`
+	Times     *float64       `json:"times,omitempty"`
+	Add       *config.Amount `json:"add,omitempty"`
+	Unlimited bool           `json:"unlimited,omitempty"`
 
 	For    string `json:"for,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -75,6 +76,9 @@ func (n *Node) draftOf(r entryRequest) (d draft, err error) {
 	if err != nil {
 		return d, err
 	}
+	if err := r.fillUnits(d.Entry, c.uses[0].Unit); err != nil {
+		return d, badRequest(err)
+	}
 	// A mask that is pasted back would seem to work, since the answer is masked too.
 	isSeen := func(check store.Check) bool { return n.lastLimitOf(check) != nil }
 	if strings.Contains(strings.Join(r.Values, ""), key.Ellipsis) && !slices.ContainsFunc(c.checks, isSeen) {
@@ -110,14 +114,18 @@ func (r entryRequest) fillEffect(e *entry.Entry) error {
 		if e.Kind, e.Factor = entry.Times, *r.Times; e.Factor <= 0 || e.Factor > maxFactor {
 			return fmt.Errorf("--times must be above 0 and at most %d, such as 5 or 0.5; to keep a client out, use ban", maxFactor)
 		}
+	case r.Add != nil:
+		e.Kind = entry.Add
 	default:
 		e.Kind = entry.Events
-		units := r.Events
-		if r.Add != nil {
-			e.Kind, units = entry.Add, r.Add
-		}
-		if e.Units = *units; e.Units < 1 || e.Units > algorithms.MaxEvents {
-			return fmt.Errorf("--%s must be from 1 to %d; to keep a client out, use ban", e.Kind, algorithms.MaxEvents)
+	}
+	return nil
+}
+
+func (r entryRequest) fillUnits(e *entry.Entry, unit config.Unit) (err error) {
+	if amount := cmp.Or(r.Events, r.Add); amount != nil {
+		if e.Units, err = unit.ParseFrom(1, *amount); err != nil {
+			return fmt.Errorf("--%s %w; to keep a client out, use ban", e.Kind, err)
 		}
 	}
 	return nil

@@ -2,12 +2,14 @@ package admin
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"slices"
 
 	"go.uber.org/zap"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
@@ -16,15 +18,16 @@ import (
 
 // A keyReport is where one key stands. Times are seconds from now.
 type keyReport struct {
-	Zone       string `json:"zone"`
-	Key        string `json:"key"`
-	Limit      int64  `json:"limit"`
-	Used       int64  `json:"used"`
-	Remaining  int64  `json:"remaining"`
-	Reset      int64  `json:"reset"`
-	RetryAfter int64  `json:"retry_after"`
-	Banned     bool   `json:"banned"`
-	BanEnds    int64  `json:"ban_ends,omitempty"`
+	Zone       string      `json:"zone"`
+	Key        string      `json:"key"`
+	Limit      json.Number `json:"limit"`
+	Used       json.Number `json:"used"`
+	Remaining  json.Number `json:"remaining"`
+	Unit       config.Unit `json:"unit,omitempty"`
+	Reset      int64       `json:"reset"`
+	RetryAfter int64       `json:"retry_after"`
+	Banned     bool        `json:"banned"`
+	BanEnds    int64       `json:"ban_ends,omitempty"`
 	// Hold is how long a request that passes would wait first.
 	Hold   int64 `json:"hold,omitempty"`
 	DryRun bool  `json:"dry_run,omitempty"`
@@ -34,7 +37,7 @@ type keyReport struct {
 	// LimitUnknown is the same for a zone whose limit comes from a placeholder.
 	LimitUnknown bool `json:"limit_unknown,omitempty"`
 	// LastLimit is a hint for either: the limit that this node has lately applied to the key.
-	LastLimit int64 `json:"last_limit,omitempty"`
+	LastLimit json.Number `json:"last_limit,omitempty"`
 	// Entries are those that apply. The figures above follow them, unless one makes the key Unlimited.
 	Entries   []entryReport `json:"entries,omitempty"`
 	Unlimited bool          `json:"unlimited,omitempty"`
@@ -62,7 +65,7 @@ func (n *Node) reset(query keyQuery) (keyReport, error) {
 	if err := n.resetKeys(c.checks); err != nil {
 		return keyReport{}, err
 	}
-	n.Log.Info("key reset", zap.String("zone", before.Zone), zap.Int64("used", before.Used), zap.Bool("banned", before.Banned))
+	n.Log.Info("key reset", zap.String("zone", before.Zone), zap.Reflect("used", before.Used), zap.Bool("banned", before.Banned))
 	before.Warning = n.save(c.checks[0].Zone.PerNode)
 	return before, nil
 }
@@ -122,7 +125,7 @@ func (n *Node) reportOn(query keyQuery, c candidates) keyReport {
 		result.Verdict, result.Ban, result.Wait = algorithms.Refused, max(result.Ban, ban), max(result.Wait, ban)
 	}
 
-	report := n.reportOfResult(result)
+	report := n.reportOfResult(result, c.uses[0].Unit)
 	report.Key, report.Unlimited, report.Entries = c.names[i].String(), terms[i].Unlimited, n.reportsOf(entries)
 	setsLimit := func(e *entry.Entry) bool { return e.Kind == entry.Events || e.Kind == entry.Unlimited }
 	if query.Events == nil && !slices.ContainsFunc(entries, setsLimit) {
@@ -130,7 +133,7 @@ func (n *Node) reportOn(query keyQuery, c candidates) keyReport {
 		report.LimitUnknown = slices.ContainsFunc(c.uses, func(z *policy.Zone) bool { return z.EventsSource != nil })
 	}
 	if last := n.lastLimitOf(result.Check); last != nil && (report.RoleUnknown || report.LimitUnknown) {
-		report.LastLimit = last.Quota()
+		report.LastLimit = report.Unit.Number(last.Quota())
 	}
 	return report
 }
@@ -139,14 +142,14 @@ func (n *Node) lastLimitOf(check store.Check) *algorithms.Limit {
 	return n.Counters.Zone(check.Zone.Name).Top.LastLimit(n.Backend.Now(), check.Key)
 }
 
-func (n *Node) reportOfResult(result store.Result) keyReport {
+func (n *Node) reportOfResult(result store.Result, unit config.Unit) keyReport {
 	report := keyReport{
-		Zone: result.Zone.Name, Limit: result.Limit.Quota(), Used: result.Used,
+		Zone: result.Zone.Name, Limit: unit.Number(result.Limit.Quota()), Used: unit.Number(result.Used), Remaining: unit.Number(0), Unit: unit,
 		Reset: result.Reset.Seconds(), Banned: result.Ban > 0, BanEnds: result.Ban.Seconds(), Hold: result.Delay().Seconds(),
 		Store: n.storeName(result.Zone.PerNode), DryRun: result.Zone.DryRun,
 	}
 	if !report.Banned {
-		report.Remaining = result.Limit.Remaining(result.Used)
+		report.Remaining = unit.Number(result.Limit.Remaining(result.Used))
 	}
 	if result.Verdict != algorithms.Allowed {
 		report.RetryAfter = result.RetryAfter().Seconds()

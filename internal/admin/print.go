@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -62,14 +63,18 @@ func printStatus(w io.Writer, report statusReport) {
 	fmt.Fprintf(w, "entries: %d\n", report.Entries)
 	fmt.Fprintf(w, "waiting: %d\n\nZONE\tALGORITHM\tLIMIT\tSTORE\tKEYS\tALLOWED\tDELAYED\tREFUSED\n", report.Waiting)
 	for _, zone := range report.Zones {
-		limit, prefix, note := fmt.Sprintf("%d/%s", zone.Events, formatSeconds(zone.Window)), "", ""
+		events := zone.Unit.Show(zone.Events)
+		if zone.Unit == config.Points || zone.Unit == config.Tokens {
+			events += " " + string(zone.Unit)
+		}
+		limit, prefix, note := fmt.Sprintf("%s/%s", events, formatSeconds(zone.Window)), "", ""
 		switch {
 		case zone.Calendar != "":
-			limit = fmt.Sprintf("%d/%s (%s)", zone.Events, zone.Calendar, zone.TimeZone)
+			limit = fmt.Sprintf("%s/%s (%s)", events, zone.Calendar, zone.TimeZone)
 		case zone.Window == 0:
-			limit = fmt.Sprintf("%d at once", zone.Events)
-		case zone.Burst > 0:
-			limit += fmt.Sprintf(", burst %d", zone.Burst)
+			limit = events + " at once"
+		case zone.Burst != "":
+			limit += ", burst " + zone.Unit.Show(zone.Burst)
 		}
 		if zone.DryRun {
 			prefix, note = "dry_run_", " (dry run)"
@@ -79,8 +84,16 @@ func printStatus(w io.Writer, report statusReport) {
 	}
 }
 
+// exactly adds the count to a size or a time.
+func (report keyReport) exactly(number json.Number) string {
+	if report.Unit == config.Bytes || report.Unit == config.Milliseconds {
+		return fmt.Sprintf("%s %s (%s)", number, report.Unit, report.Unit.Show(number))
+	}
+	return string(number)
+}
+
 func printKey(w io.Writer, report keyReport) {
-	limit, remaining, next := fmt.Sprint(report.Limit), fmt.Sprint(report.Remaining), "would pass"
+	limit, remaining, next := report.exactly(report.Limit), report.exactly(report.Remaining), "would pass"
 	if report.Unlimited {
 		limit, remaining = "none", "any"
 	}
@@ -100,14 +113,14 @@ func printKey(w io.Writer, report keyReport) {
 		}
 		next += ". The figures above leave it out"
 	}
-	if report.LastLimit > 0 && !report.Banned {
-		next += fmt.Sprint("; on this node it last had the limit ", report.LastLimit)
+	if report.LastLimit != "" && !report.Banned {
+		next += fmt.Sprint("; on this node it last had the limit ", report.Unit.Show(report.LastLimit))
 	}
 	if report.DryRun {
 		next = "would pass, since the zone is a dry run; if enforced, it " + next
 	}
-	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%s\nused\t%d\nremaining\t%s\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
-		report.Zone, plain(report.Key), limit, report.Used, remaining, formatSeconds(report.Reset), bannedFor(report.BanEnds), next, report.Store)
+	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%s\nused\t%s\nremaining\t%s\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
+		report.Zone, plain(report.Key), limit, report.exactly(report.Used), remaining, formatSeconds(report.Reset), bannedFor(report.BanEnds), next, report.Store)
 	for _, e := range report.Entries {
 		fmt.Fprintf(w, "entry\t%s\n", e.summary())
 	}
@@ -120,13 +133,13 @@ func printReset(w io.Writer, before keyReport) {
 		defer printWarning(w, `a ban that an operator made stays: end it with "caddy rate-limit lift `+ban.ID+`"`)
 	}
 	before.Banned, before.Key = before.Banned && len(bans) == 0, plain(before.Key)
-	if before.Used == 0 && !before.Banned {
+	if before.Used == before.Unit.Number(0) && !before.Banned {
 		fmt.Fprintf(w, "nothing was stored for this key: %s in zone %s\n", before.Key, before.Zone)
 		return
 	}
-	what := fmt.Sprintf("it had used %d", before.Used)
+	what := "it had used " + before.Unit.Show(before.Used)
 	if !before.RoleUnknown && !before.LimitUnknown && !before.Unlimited {
-		what += fmt.Sprintf(" of %d", before.Limit)
+		what += " of " + before.Unit.Show(before.Limit)
 	}
 	if before.Banned {
 		what += " and was banned"

@@ -23,11 +23,11 @@ func plain(text string) string {
 func (e entryReport) effect() string {
 	switch e.Kind {
 	case entry.Events:
-		return fmt.Sprint("limit ", e.Events)
+		return "limit " + e.Unit.Show(e.Events)
 	case entry.Times:
 		return "limit times " + strconv.FormatFloat(e.Times, 'f', -1, 64)
 	case entry.Add:
-		return fmt.Sprint("credit ", e.Add)
+		return "credit " + e.Unit.Show(e.Add)
 	}
 	return string(e.Kind)
 }
@@ -141,17 +141,17 @@ func printTop(w io.Writer, report topReport) {
 			note += ": no requests"
 		}
 		fmt.Fprintf(w, "\nzone %s%s\n", zone.Name, note)
-		printRanking(w, "SPENT", zone.Spent)
-		printRanking(w, "REFUSED", zone.Refused)
+		printRanking(w, "SPENT", zone.Unit, zone.Unit, zone.Spent)
+		printRanking(w, "REFUSED", config.Requests, zone.Unit, zone.Refused)
 	}
 }
 
-func printRanking(w io.Writer, title string, rows []topRow) {
+func printRanking(w io.Writer, title string, rankedBy, unit config.Unit, rows []topRow) {
 	if len(rows) > 0 {
 		fmt.Fprintf(w, "  %s\tKEY\tUSED\tLIMIT\tBANNED\n", title)
 	}
 	for _, row := range rows {
-		fmt.Fprintf(w, "  %d\t%s\t%d\t%d\t%s\n", row.Count, plain(row.Key), row.Used, row.Limit, bannedFor(row.BanEnds))
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\n", rankedBy.Show(row.Count), plain(row.Key), unit.Show(row.Used), unit.Show(row.Limit), bannedFor(row.BanEnds))
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/key"
@@ -22,8 +21,8 @@ type keyQuery struct {
 	// Values has one for each placeholder of the key.
 	Values []string `json:"values"`
 	// Role and Events stand for what authentication would give.
-	Role   string `json:"role,omitempty"`
-	Events *int64 `json:"events,omitempty"`
+	Role   string         `json:"role,omitempty"`
+	Events *config.Amount `json:"events,omitempty"`
 }
 
 // candidates are the keys that a query may mean.
@@ -72,10 +71,12 @@ func termsOf(budget *policy.Budget, query keyQuery) (entry.Terms, error) {
 	case query.Role != "" && !listed:
 		return terms, apiError(http.StatusBadRequest, "the zone has no role %.64q; its roles are: %s",
 			query.Role, shortList(slices.Sorted(maps.Keys(budget.Roles)), ", "))
-	case events != nil && (*events < 1 || *events > algorithms.MaxEvents):
-		return terms, apiError(http.StatusBadRequest, "--events must be from 1 to %d", algorithms.MaxEvents)
 	case events != nil:
-		return entry.Terms{Limit: terms.Limit.WithEvents(*events)}, nil
+		n, err := budget.Unit.ParseFrom(1, *events)
+		if err != nil {
+			return terms, apiError(http.StatusBadRequest, "--events %v", err)
+		}
+		return entry.Terms{Limit: terms.Limit.WithEvents(n)}, nil
 	case terms.Unlimited:
 		return terms, apiError(http.StatusBadRequest, "the role %q is unlimited, so the zone does not count it", query.Role)
 	}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -44,11 +45,12 @@ type serverReport struct {
 type zoneReport struct {
 	Name       string                  `json:"name"`
 	Algorithm  string                  `json:"algorithm"`
-	Events     int64                   `json:"events"`
+	Events     json.Number             `json:"events"`
+	Unit       config.Unit             `json:"unit,omitempty"`
 	Window     float64                 `json:"window,omitempty"` // seconds
 	Calendar   algorithms.CalendarUnit `json:"calendar,omitempty"`
 	TimeZone   string                  `json:"time_zone,omitempty"`
-	Burst      int64                   `json:"burst,omitempty"`
+	Burst      json.Number             `json:"burst,omitempty"`
 	Roles      []string                `json:"roles,omitempty"`
 	Store      string                  `json:"store"`
 	DryRun     bool                    `json:"dry_run"`
@@ -95,12 +97,16 @@ func (n *Node) status() statusReport {
 		limit := zone.Limit
 		keys, evictions := n.Engine.Table.Size(name)
 		report.Zones = append(report.Zones, zoneReport{
-			Name: name, Algorithm: limit.Algorithm.Name, Events: limit.Events, Burst: limit.Burst,
+			Name: name, Algorithm: limit.Algorithm.Name, Events: zone.Unit.Number(limit.Events), Unit: zone.Unit,
 			Window: float64(limit.Window) / float64(algorithms.Second), Roles: slices.Sorted(maps.Keys(zone.Roles)),
 			Store: n.storeName(zone.PerNode), DryRun: zone.DryRun, Keys: keys, Evictions: evictions, Totals: n.Counters.Zone(name).Totals(),
 			CrowdedOut: full && !zone.PerNode && n.Engine.Table.Crowded(name),
 		})
-		if added := &report.Zones[len(report.Zones)-1]; limit.Calendar != nil {
+		added := &report.Zones[len(report.Zones)-1]
+		if limit.Burst > 0 {
+			added.Burst = zone.Unit.Number(limit.Burst)
+		}
+		if limit.Calendar != nil {
 			added.Calendar, added.TimeZone = limit.Calendar.Unit, limit.Calendar.Location.String()
 		}
 	}

@@ -2,10 +2,12 @@ package admin
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"strconv"
 	"strings"
 
+	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
@@ -20,10 +22,11 @@ type topReport struct {
 }
 
 type topZone struct {
-	Name    string   `json:"name"`
-	Spent   []topRow `json:"spent"`
-	Refused []topRow `json:"refused"`
-	DryRun  bool     `json:"dry_run,omitempty"`
+	Name    string      `json:"name"`
+	Unit    config.Unit `json:"unit,omitempty"`
+	Spent   []topRow    `json:"spent"`
+	Refused []topRow    `json:"refused"`
+	DryRun  bool        `json:"dry_run,omitempty"`
 }
 
 type topRow struct {
@@ -31,11 +34,11 @@ type topRow struct {
 	// Values are what ban and override take. They are there only if they are revealed.
 	Values []string `json:"values,omitempty"`
 	// Count is this node's, of units or of refusals. The rest is the fleet's.
-	Count   int64 `json:"count"`
-	Used    int64 `json:"used"`
-	Limit   int64 `json:"limit"`
-	Banned  bool  `json:"banned"`
-	BanEnds int64 `json:"ban_ends,omitempty"`
+	Count   json.Number `json:"count"`
+	Used    json.Number `json:"used"`
+	Limit   json.Number `json:"limit"`
+	Banned  bool        `json:"banned"`
+	BanEnds int64       `json:"ban_ends,omitempty"`
 }
 
 func (n *Node) top(r *http.Request) (topReport, error) {
@@ -60,15 +63,15 @@ func (n *Node) top(r *http.Request) (topReport, error) {
 	for _, name := range names {
 		budget, ranks := n.Zones.Uses(name)[0].Budget, &n.Counters.Zone(name).Top
 		report.Zones = append(report.Zones, topZone{
-			Name: name, DryRun: budget.DryRun,
-			Spent:   n.topRows(budget, ranks.Spent.Highest(now, rows), reveal),
-			Refused: n.topRows(budget, ranks.Refused.Highest(now, rows), reveal),
+			Name: name, Unit: budget.Unit, DryRun: budget.DryRun,
+			Spent:   n.topRows(budget, ranks.Spent.Highest(now, rows), budget.Unit, reveal),
+			Refused: n.topRows(budget, ranks.Refused.Highest(now, rows), config.Requests, reveal),
 		})
 	}
 	return report, nil
 }
 
-func (n *Node) topRows(budget *policy.Budget, ranked []top.Row, reveal bool) []topRow {
+func (n *Node) topRows(budget *policy.Budget, ranked []top.Row, rankedBy config.Unit, reveal bool) []topRow {
 	checks, rows := make([]store.Check, len(ranked)), make([]topRow, len(ranked))
 	for i, row := range ranked {
 		checks[i] = store.Check{Zone: &budget.Zone, Key: row.Key, Limit: row.Limit, Cost: 1}
@@ -78,7 +81,8 @@ func (n *Node) topRows(budget *policy.Budget, ranked []top.Row, reveal bool) []t
 		_, addressBan := n.addressBanOf(client.Name)
 		ban := max(result.Ban, addressBan, n.Engine.Entries.Apply(client.Subject, entry.Terms{Limit: client.Limit}).Ban)
 		rows[i] = topRow{
-			Key: shown(client.Name, reveal), Count: client.Count, Used: result.Used, Limit: client.Limit.Quota(),
+			Key: shown(client.Name, reveal), Count: rankedBy.Number(client.Count),
+			Used: budget.Unit.Number(result.Used), Limit: budget.Unit.Number(client.Limit.Quota()),
 			Banned: ban > 0, BanEnds: ban.Seconds(),
 		}
 		if reveal {

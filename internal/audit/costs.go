@@ -18,14 +18,14 @@ func CheckCosts(zone *policy.Zone, handler *config.HandlerOptions, around routec
 		return nil
 	}
 	tooHigh := func(what string, cost int64) error {
-		return config.Mistake("cost", "%s costs %d, which can never fit in a limit of %d: raise the limit, lower the cost, or give the zone its own cost or match",
-			what, cost, zone.Limit.Capacity())
+		return config.Mistake("cost", "%s costs %s, which can never fit in a limit of %s: raise the limit, lower the cost, or give the zone its own cost or match",
+			what, zone.Unit.Format(cost), zone.Unit.Format(zone.Limit.Capacity()))
 	}
 	place := placeOf(zone, handler, around)
 	for i, rule := range costs.Rules {
 		// Routes may well ignore the spellings that a rule covers besides its own.
-		if !zone.Fits(*rule.Cost) && place.Sees(routecheck.ConditionOf(rule.Matchers())) {
-			return tooHigh(cmp.Or(strings.TrimSpace(rule.Method+" "+rule.Path), config.RuleLabel(i)), *rule.Cost)
+		if !zone.Fits(costs.Of(rule)) && place.Sees(routecheck.ConditionOf(rule.Matchers())) {
+			return tooHigh(cmp.Or(strings.TrimSpace(rule.Method+" "+rule.Path), config.RuleLabel(i)), costs.Of(rule))
 		}
 		place = place.Unless(routecheck.ConditionOf(reading.Widen(rule.Matchers())))
 	}

@@ -46,6 +46,7 @@ func misplaced(name string) error {
 		{"inside a zone", p.zoneOptions(new(Zone))},
 		{"in the block of algorithm", algorithmOptions(new(Zone))},
 		{"in the block of window", windowOptions(new(Zone))},
+		{"in the block of meter llm_tokens", meterOptions(new(Meter))},
 	} {
 		if block.options[strings.ToLower(name)] != nil {
 			return fmt.Errorf("%s is misplaced: it belongs %s", name, block.where)

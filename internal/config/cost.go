@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -13,10 +14,11 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 )
 
-// Costs says how many units a request spends. One that costs 0 is not limited.
+// Costs says how many units a request spends or, with a meter, reserves. One that costs 0
+// is not limited. A zone's own are written like its max_events.
 type Costs struct {
 	// The cost of a request that no rule matches, from 0 to 10^13. Default: 1.
-	Default *int64 `json:"default,omitempty"`
+	Default Amount `json:"default,omitempty"`
 
 	// The first rule that matches wins. A request that can be read in several ways
 	// costs the most that any of them does.
@@ -35,30 +37,30 @@ type CostRule struct {
 	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
 
 	// The units that a matching request spends, from 0 to 10^13. Required.
-	Cost *int64 `json:"cost"`
+	Cost Amount `json:"cost"`
 }
 
 // DefaultCost is that of a request that no rule matches. c may be nil.
-func (c *Costs) DefaultCost() int64 {
-	if c == nil || c.Default == nil {
+func (c *Costs) DefaultCost(unit Unit) int64 {
+	if c == nil || c.Default == "" {
 		return 1
 	}
-	return *c.Default
+	return unit.Of(c.Default)
 }
 
 // RuleLabel is what errors call the rule of an index.
 func RuleLabel(i int) string { return fmt.Sprint("rule ", i+1) }
 
-func (c *Costs) validate() error {
+func (c *Costs) validate(unit Unit) error {
 	if c == nil {
 		return nil
 	}
-	if err := checkCount("cost", c.DefaultCost(), 0); err != nil {
+	if err := unit.check("cost", cmp.Or(c.Default, "1"), 0); err != nil {
 		return err
 	}
 	seen := map[string]bool{}
 	for i, rule := range c.Rules {
-		if err := rule.validate(); err != nil {
+		if err := rule.validate(unit); err != nil {
 			return Within("cost", Within(RuleLabel(i), err))
 		}
 		matchers := string(caddyconfig.JSON(reading.Widen(rule.Matchers()), nil))
@@ -72,10 +74,10 @@ func (c *Costs) validate() error {
 
 var methodWord = regexp.MustCompile(`^[A-Za-z_-]*$`)
 
-func (r *CostRule) validate() error {
+func (r *CostRule) validate(unit Unit) error {
 	hasPath, hasMatchers := r.Path != "", len(r.MatchRaw) > 0
 	switch {
-	case r.Cost == nil:
+	case r.Cost == "":
 		return Mistake("cost", "is required, and must be from 0 to %d", algorithms.MaxEvents)
 	case hasPath == hasMatchers || r.Method != "" && !hasPath:
 		return Mistake("path", "give a path, with or without a method, or else a matcher")
@@ -84,7 +86,8 @@ func (r *CostRule) validate() error {
 	case !methodWord.MatchString(r.Method):
 		return Mistake("method", "must be one word such as POST, not %q", r.Method)
 	}
-	return checkCount("cost", *r.Cost, 0)
+	_, err := unit.ParseFrom(0, r.Cost)
+	return err
 }
 
 // Matchers are the rule's as written, whichever way it gives them.

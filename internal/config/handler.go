@@ -45,8 +45,9 @@ type HandlerOptions struct {
 	// "legacy" or "off". Default: "standard".
 	QuotaHeaders string `json:"quota_headers,omitempty"`
 
-	// Answers refusals with a JSON body, rather than leave them to error routes.
-	JSONBody bool `json:"json_body,omitempty"`
+	// Answers refusals with a JSON body, rather than leave them to error routes: true, or
+	// "llm" for the shape that the SDKs of OpenAI and Anthropic read.
+	JSONBody BodyStyle `json:"json_body,omitempty"`
 
 	// Adds a random part of up to this fraction, from 0 to 1, to Retry-After, so that
 	// refused clients do not return together. Default: 0.
@@ -105,7 +106,7 @@ func (h *HandlerOptions) Validate() error {
 	case len(h.Zones) == 0:
 		return errors.New(`no zone: add one, or write "rate_limit <zone> <events> <window>"`)
 	}
-	if err := h.Cost.validate(); err != nil {
+	if err := h.Cost.validate(Requests); err != nil {
 		return err
 	}
 	for _, name := range h.ZoneNames() {

@@ -1,10 +1,6 @@
 package config
 
-import (
-	"fmt"
-
-	"github.com/caddysluice/caddy-sluice/algorithms"
-)
+import "fmt"
 
 // An optionError blames one option, so that a check that is written once serves
 // JSON and can also point to the line in a Caddyfile.
@@ -33,10 +29,3 @@ func Within(option string, err error) error {
 func InZone(name string, err error) error { return Within(zoneLabel(name), err) }
 
 func zoneLabel(name string) string { return "zone " + name }
-
-func checkCount(option string, n, least int64) error {
-	if n < least || n > algorithms.MaxEvents {
-		return Mistake(option, "must be from %d to %d, not %d", least, algorithms.MaxEvents, n)
-	}
-	return nil
-}

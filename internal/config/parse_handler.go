@@ -51,7 +51,7 @@ func (p handlerParser) handlerOptions(h *HandlerOptions) options {
 		"exempt":          p.matchers(&h.ExemptRaw),
 		"usage":           p.matchers(&h.UsageRaw),
 		"quota_headers":   single(&h.QuotaHeaders, "<style>", parseText),
-		"json_body":       flag(&h.JSONBody),
+		"json_body":       h.JSONBody.parse,
 		"jitter":          single(&h.Jitter, "<fraction>", parseFraction),
 		"log_key":         flag(&h.LogKey),
 		"disable_metrics": flag(&h.DisableMetrics),
@@ -63,7 +63,8 @@ func parseOneLine(l *line, h *HandlerOptions) error {
 		return fmt.Errorf("%w, or a block of zones and no other arguments", err)
 	}
 	name := l.args[0]
-	events, eventsErr := parsePositive[int64](l.args[1])
+	events := Amount(l.args[1])
+	_, eventsErr := parsePositive[int64](l.args[1])
 	window, windowErr := parseWindow(l.args[2])
 	h.Zones[name] = &Zone{Key: key.ByClientIP, MaxEvents: events, Window: window}
 	return InZone(name, cmp.Or(Within("events", eventsErr), Within("window", windowErr)))
@@ -104,11 +105,7 @@ func (p handlerParser) costs(into **Costs) func(*line) error {
 			return errors.New(`write "cost <default>", a block of lines "[<METHOD>] <path> <n>", or both`)
 		}
 		if len(l.args) == 1 {
-			cost, err := parseNumber[int64](l.args[0])
-			if err != nil {
-				return err
-			}
-			c.Default = &cost
+			c.Default = Amount(cmp.Or(l.args[0], `""`)) // an empty one would count as not given
 		}
 		for i, inner := range l.block {
 			inner.label = RuleLabel(i)
@@ -139,7 +136,6 @@ func (p handlerParser) parseCostRule(l *line) (rule CostRule, err error) {
 	default:
 		rule.Path = l.name
 	}
-	cost, err := parseNumber[int64](l.args[len(l.args)-1])
-	rule.Cost = &cost
-	return rule, err
+	rule.Cost = Amount(l.args[len(l.args)-1])
+	return rule, nil
 }

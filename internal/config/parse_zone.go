@@ -29,6 +29,7 @@ func (p handlerParser) zoneOptions(z *Zone) options {
 		"algorithm":    z.parseAlgorithm,
 		"role":         z.parseRoles,
 		"cost":         p.costs(&z.Cost),
+		"meter":        z.parseMeter,
 		"delay":        several(&z.Delay, "<duration>...", ParseDuration),
 		"count_status": several(&z.CountStatus, "<status>...", parseStatus),
 		"ban":          single(&z.Ban, "<duration>", ParseDuration),
@@ -43,7 +44,7 @@ func (p handlerParser) zoneOptions(z *Zone) options {
 
 func algorithmOptions(z *Zone) options {
 	return options{
-		"burst":    single(&z.Burst, "<n>", parsePositive),
+		"burst":    single(&z.Burst, "<n>", parseLimit),
 		"max_wait": single(&z.MaxWait, "<duration>", ParseDuration),
 	}
 }
@@ -63,7 +64,7 @@ func (z *Zone) parseEvents(l *line) (err error) {
 	if err := l.expect(numbers, numbers, "[<placeholder>] <n>"); err != nil {
 		return err
 	}
-	z.MaxEvents, err = parsePositive[int64](l.args[numbers-1])
+	z.MaxEvents, err = parseLimit(l.args[numbers-1])
 	return err
 }
 
@@ -126,10 +127,10 @@ func parseRoleLimit(l *line) (limit RoleLimit, err error) {
 	}
 	limit.Unlimited = strings.EqualFold(l.args[0], "unlimited")
 	if !limit.Unlimited {
-		limit.Events, err = parsePositive[int64](l.args[0])
+		limit.Events, err = parseLimit(l.args[0])
 	}
 	if err == nil && len(l.args) == 2 {
-		limit.Burst, err = parsePositive[int64](l.args[1])
+		limit.Burst, err = parseLimit(l.args[1])
 	}
 	return limit, err
 }

@@ -26,10 +26,10 @@ type Roles struct {
 // RoleLimit is the limit of one role.
 type RoleLimit struct {
 	// Replaces the zone's max_events. Required, unless the role is unlimited.
-	Events int64 `json:"events,omitempty"`
+	Events Amount `json:"events,omitempty"`
 
 	// The units that a token bucket holds. Default: the zone's burst, scaled like events.
-	Burst int64 `json:"burst,omitempty"`
+	Burst Amount `json:"burst,omitempty"`
 
 	// The zone does not apply to this role.
 	Unlimited bool `json:"unlimited,omitempty"`
@@ -57,7 +57,7 @@ func trustedPlaceholder(text, what, header string) (*key.Placeholder, error) {
 	return t.Placeholders[0], nil
 }
 
-func (r *Roles) validate(algorithm *algorithms.Algorithm) error {
+func (r *Roles) validate(algorithm *algorithms.Algorithm, unit Unit) error {
 	if r == nil {
 		return nil
 	}
@@ -74,21 +74,21 @@ func (r *Roles) validate(algorithm *algorithms.Algorithm) error {
 			return fmt.Errorf("%q is repeated, empty or has a comma: give each role one line", written)
 		}
 		seen[name] = true
-		if err := r.Limits[written].validate(algorithm); err != nil {
+		if err := r.Limits[written].validate(algorithm, unit); err != nil {
 			return Within(written, err)
 		}
 	}
 	return nil
 }
 
-func (l RoleLimit) validate(algorithm *algorithms.Algorithm) error {
+func (l RoleLimit) validate(algorithm *algorithms.Algorithm, unit Unit) error {
 	switch {
-	case l.Unlimited && (l.Events != 0 || l.Burst != 0):
+	case l.Unlimited && (l.Events.isSet() || l.Burst.isSet()):
 		return errors.New("is unlimited and has a limit: keep one")
 	case l.Unlimited:
 		return nil
-	case l.Burst != 0 && !algorithm.Takes("burst"):
+	case l.Burst.isSet() && !algorithm.Takes("burst"):
 		return Mistake("burst", "%s cannot use it: remove the second number", algorithm.Name)
 	}
-	return cmp.Or(checkCount("events", l.Events, 1), checkCount("burst", cmp.Or(l.Burst, 1), 1))
+	return cmp.Or(unit.check("events", cmp.Or(l.Events, "0"), 1), unit.checkLimit("events", l.Events), unit.checkLimit("burst", l.Burst))
 }

@@ -65,6 +65,15 @@ func parsePositive[T int | int64](text string) (T, error) {
 	return n, err
 }
 
+// parseLimit is parsePositive for an amount, which may have a unit that only its zone knows.
+func parseLimit(text string) (Amount, error) {
+	if n, err := parseNumber[int64](text); text == "" || err == nil && n < 1 {
+		_, err = parsePositive[int64](text)
+		return "", err
+	}
+	return Amount(text), nil
+}
+
 func parseBits(text string) (int, error) { return parseNumber[int](strings.TrimPrefix(text, "/")) }
 
 func parseFraction(text string) (float64, error) {

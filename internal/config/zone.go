@@ -32,8 +32,8 @@ type Zone struct {
 	FallbackKeys []string `json:"fallback_keys,omitempty"`
 
 	// The units allowed in each window or, for "concurrency", the requests in flight.
-	// From 1 to 10^13. Required.
-	MaxEvents int64 `json:"max_events,omitempty"`
+	// From 1 to 10^13. With a meter it may be a time, a size or money. Required.
+	MaxEvents Amount `json:"max_events,omitempty"`
 
 	// A placeholder whose number replaces max_events and a role's limit. A client must not
 	// be able to set it: take it from your authentication.
@@ -55,7 +55,7 @@ type Zone struct {
 	Algorithm string `json:"algorithm,omitempty"`
 
 	// The units that a token bucket holds. Default: max_events.
-	Burst int64 `json:"burst,omitempty"`
+	Burst Amount `json:"burst,omitempty"`
 
 	// The longest that a request waits in a leaky bucket, or for a slot of "concurrency",
 	// up to 1h. Default: 10s in a bucket, and no wait for a slot.
@@ -66,6 +66,9 @@ type Zone struct {
 
 	// What requests cost in this zone. Default: the handler's costs.
 	Cost *Costs `json:"cost,omitempty"`
+
+	// Counts what requests turn out to cost, in place of their cost. Default: none.
+	Meter *Meter `json:"meter,omitempty"`
 
 	// Each of these waits, of up to 1h, admits one more request beyond max_events.
 	Delay []caddy.Duration `json:"delay,omitempty"`
@@ -127,8 +130,8 @@ func (z *Zone) validate() error {
 	}
 	_, eventsErr := z.EventsSource()
 	_, calendarErr := z.Calendar()
-	return cmp.Or(z.checkOptionsOf(algorithm), z.checkRanges(), Within("events", eventsErr), calendarErr,
-		Within("role", z.Role.validate(algorithm)), z.Cost.validate())
+	return cmp.Or(z.checkOptionsOf(algorithm), Within("meter", z.Meter.validate(algorithm)), z.checkRanges(), Within("events", eventsErr), calendarErr,
+		Within("role", z.Role.validate(algorithm, z.Meter.Unit())), z.Cost.validate(z.Meter.Unit()))
 }
 
 // checkOptionsOf finds what the algorithm cannot use, and what it cannot do without.
@@ -137,8 +140,9 @@ func (z *Zone) checkOptionsOf(algorithm *algorithms.Algorithm) error {
 		name  string
 		isSet bool
 	}{
+		{"meter", z.Meter != nil},
 		{"window", z.Window != Window{}},
-		{"burst", z.Burst != 0},
+		{"burst", z.Burst.isSet()},
 		{"max_wait", z.MaxWait != 0},
 		{"delay", len(z.Delay) > 0},
 		{"count_status", len(z.CountStatus) > 0},
@@ -151,12 +155,14 @@ func (z *Zone) checkOptionsOf(algorithm *algorithms.Algorithm) error {
 	}
 
 	switch {
-	case z.MaxEvents == 0:
+	case !z.MaxEvents.isSet():
 		return Mistake("events", "is required (max_events in JSON), and must be from 1 to %d", algorithms.MaxEvents)
 	case algorithm.Takes("window") && z.Window == Window{}:
 		return Mistake("window", "is required, and must be from 1ms to 366d, or day, week or month")
 	case z.Window.Unit != "" && algorithm != algorithms.FixedWindow:
 		return Mistake("algorithm", "a calendar window is a fixed window, so %s cannot count it: remove the algorithm, or write a duration such as 30d", algorithm.Name)
+	case len(z.Delay) > 0 && z.Meter != nil:
+		return Mistake("delay", "each wait admits one more unit, which means nothing under a meter: remove one of the two")
 	case len(z.Delay) > maxDelays:
 		return Mistake("delay", "takes at most %d waits", maxDelays)
 	}
@@ -167,8 +173,8 @@ func (z *Zone) checkOptionsOf(algorithm *algorithms.Algorithm) error {
 func (z *Zone) checkRanges() error {
 	const least = caddy.Duration(time.Millisecond)
 	err := cmp.Or(
-		checkCount("events", z.MaxEvents, 1),
-		checkCount("burst", cmp.Or(z.Burst, 1), 1),
+		z.Meter.Unit().checkLimit("events", z.MaxEvents),
+		z.Meter.Unit().checkLimit("burst", z.Burst),
 		checkDuration("window", cmp.Or(z.Window.Span, least), algorithms.MaxWindow),
 		checkDuration("max_wait", cmp.Or(z.MaxWait, least), longestWait),
 		checkDuration("ban", cmp.Or(z.Ban, least), algorithms.MaxWindow),

@@ -21,7 +21,7 @@ func (o *Outcome) reserveLate() {
 	if demand == nil {
 		return
 	}
-	o.awaitsBody, o.late = false, &Outcome{Demand: demand, Trail: o.Trail, returned: true}
+	o.awaitsBody, o.late = false, &Outcome{Demand: demand, Trail: o.Trail, Meters: o.Meters, returned: true}
 	if len(demand.Checks) > 0 {
 		o.late.Reservation = o.waiter.Reserve(demand.Checks)
 	}

@@ -3,6 +3,7 @@ package decide
 import (
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
+	"github.com/caddysluice/caddy-sluice/internal/meter"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
 	"github.com/caddysluice/caddy-sluice/internal/request/hangup"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -21,6 +22,8 @@ type Outcome struct {
 	// Usage is set, by zone, if the request only asks for that.
 	Usage map[string]Usage
 	Trail *Trail
+	// Meters is set by Forward, if the request has any. Whoever responds must end them.
+	Meters *meter.Set
 
 	waiter      *limiter.Waiter
 	awaitsBody  bool     // some dry runs have been left for later

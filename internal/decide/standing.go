@@ -13,6 +13,7 @@ import (
 type Standing struct {
 	Zone  string
 	Limit *algorithms.Limit
+	Unit  config.Unit
 	// Style is how the client is told. It is config.Off for a zone that is hidden.
 	Style config.QuotaStyle
 	// Remaining units pay for Remaining/Cost more requests like this one.
@@ -71,7 +72,7 @@ func (o *Outcome) fillStanding(i int, s *Standing) bool {
 	if zone.DryRun || result.Err != nil {
 		return false
 	}
-	s.Zone, s.Limit, s.Style = zone.Name, limit, o.Demand.Policy.QuotaStyle
+	s.Zone, s.Limit, s.Unit, s.Style = zone.Name, limit, zone.Unit, o.Demand.Policy.QuotaStyle
 	s.Remaining, s.Cost, s.Reset, s.From = limit.Remaining(result.Used), result.Cost, result.Reset, o.At
 	s.Refused = o.Refusal != nil && o.Refusal.Result == result
 	if o.Waited != 0 {
@@ -90,7 +91,7 @@ func (o *Outcome) fillStanding(i int, s *Standing) bool {
 	if result.Ban > 0 {
 		s.Remaining = 0
 	}
-	if zone.Options.HideHeaders {
+	if zone.Options.HideHeaders || zone.Unit == config.Money {
 		s.Style = config.Off
 	}
 	return true

@@ -3,6 +3,7 @@ package decide
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
@@ -82,6 +83,15 @@ func (t *Trail) running() []*Outcome {
 
 func (t *Trail) wasAbandoned() bool {
 	return slices.ContainsFunc(t.outcomes, func(o *Outcome) bool { return o.Abandoned })
+}
+
+// heldUntil is when the latest handler let the request go on, or turned it away.
+func (t *Trail) heldUntil() time.Time {
+	if len(t.outcomes) == 0 {
+		return time.Time{}
+	}
+	latest := t.outcomes[len(t.outcomes)-1]
+	return latest.At.Add(latest.Waited)
 }
 
 // HangUpCause is why the client's connection has ended, or nil.

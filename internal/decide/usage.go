@@ -1,15 +1,19 @@
 package decide
 
 import (
+	"encoding/json"
+
 	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
 // Usage is where a caller stands in one zone, as it is told in JSON.
 type Usage struct {
-	Limit     int64 `json:"limit"`
-	Used      int64 `json:"used"`
-	Remaining int64 `json:"remaining"`
+	Limit     json.Number `json:"limit"`
+	Used      json.Number `json:"used"`
+	Remaining json.Number `json:"remaining"`
+	Unit      config.Unit `json:"unit,omitempty"`
 	// Reset is in seconds.
 	Reset  int64 `json:"reset"`
 	Banned bool  `json:"banned,omitempty"`
@@ -28,18 +32,21 @@ func (o *Outcome) findUsage() {
 	}
 
 	o.Usage = map[string]Usage{}
-	for _, result := range o.waiter.Peek(d.Checks) {
-		limit, reset := result.Limit, result.Reset
+	least := map[string]int64{}
+	for i, result := range o.waiter.Peek(d.Checks) {
+		zone, limit, reset := d.Origins[i].Zone, result.Limit, result.Reset
 		if limit.Algorithm == algorithms.FixedWindow && result.Used == 0 {
 			_, end := limit.WindowAt(now)
 			reset = end - now
 		}
-		usage := Usage{Limit: limit.Quota(), Used: result.Used, Remaining: limit.Remaining(result.Used), Reset: reset.Seconds()}
-		if ban := max(result.Ban, bans[result.Key]); ban > 0 {
-			usage.Remaining, usage.Reset, usage.Banned = 0, max(ban, result.Wait).Seconds(), true
+		remaining, ban := limit.Remaining(result.Used), max(result.Ban, bans[result.Key])
+		if ban > 0 {
+			remaining, reset = 0, max(ban, result.Wait)
 		}
-		if other, found := o.Usage[result.Zone.Name]; !found || usage.Remaining < other.Remaining {
-			o.Usage[result.Zone.Name] = usage
+		if other, found := least[zone.Name]; !found || remaining < other {
+			unit := zone.Unit
+			least[zone.Name] = remaining
+			o.Usage[zone.Name] = Usage{unit.Number(limit.Quota()), unit.Number(result.Used), unit.Number(remaining), unit, reset.Seconds(), ban > 0}
 		}
 	}
 }

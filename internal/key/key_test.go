@@ -22,7 +22,7 @@ var perSecond = &algorithms.Limit{Algorithm: algorithms.SlidingLog, Events: 1, W
 
 func schemeOf(t *testing.T, templates ...string) *Scheme {
 	t.Helper()
-	s, err := NewScheme("zone", perSecond, templates, Masks{IPv4: 24})
+	s, err := NewScheme("zone", perSecond, "", templates, Masks{IPv4: 24})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,7 +84,7 @@ func TestKeyCoversTheZoneTheAlgorithmAndTheWindowOnly(t *testing.T) {
 	keyOf := func(zone string, change func(*algorithms.Limit)) [16]byte {
 		limit := *perSecond
 		change(&limit)
-		s, _ := NewScheme(zone, &limit, []string{"static"}, Masks{})
+		s, _ := NewScheme(zone, &limit, "", []string{"static"}, Masks{})
 		names, _ := namesOf(s, requesttest.New("/", ""))
 		return names[0].Key()
 	}
@@ -132,7 +132,7 @@ func FuzzTemplates(f *testing.F) {
 	f.Add(`\{`, "::1", "", "::2", "")
 	f.Add("}", "192.0.2.1", queryA, "::ffff:192.0.2.1", "\x00")
 	f.Fuzz(func(t *testing.T, between, a1, b1, a2, b2 string) {
-		s, err := NewScheme("zone", perSecond, []string{queryA + strings.ReplaceAll(between, "file.", "") + queryB, queryA}, Masks{})
+		s, err := NewScheme("zone", perSecond, "", []string{queryA + strings.ReplaceAll(between, "file.", "") + queryB, queryA}, Masks{})
 		if err != nil || len(s.Templates[0].Placeholders) != 2 {
 			return
 		}
@@ -151,7 +151,7 @@ func FuzzTemplates(f *testing.F) {
 // These hashes name what running deployments hold.
 func TestCalendarKeysAndSubjectsOutlastAnEdit(t *testing.T) {
 	nameUnder := func(l *algorithms.Limit) Name {
-		scheme, err := NewScheme("api", l, []string{"{http.request.header.X-User}"}, Masks{})
+		scheme, err := NewScheme("api", l, "", []string{"{http.request.header.X-User}"}, Masks{})
 		if err != nil {
 			t.Fatal(err)
 		}

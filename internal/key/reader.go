@@ -3,6 +3,7 @@ package key
 import (
 	"github.com/caddysluice/caddy-sluice/internal/key/field"
 	"github.com/caddysluice/caddy-sluice/internal/request"
+	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
 )
 
 // A Reader identifies one request, in one zone after another. It must not be copied once used.
@@ -95,7 +96,7 @@ func (r *Reader) bodyField(path string, f *field.Field) ([]string, error) {
 	if found, known := r.scans[path]; known {
 		return found.values, found.err
 	}
-	data, err := r.BodyData()
+	data, err := r.BodyData(buffer.MaxSize)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +110,7 @@ func (r *Reader) bodyField(path string, f *field.Field) ([]string, error) {
 
 // wholeBody stands in for Caddy's placeholder, which reads without a cap.
 func (r *Reader) wholeBody() ([]string, error) {
-	data, err := r.BodyData()
+	data, err := r.BodyData(buffer.MaxSize)
 	if err != nil {
 		return nil, err
 	}

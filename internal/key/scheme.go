@@ -24,11 +24,14 @@ type Scheme struct {
 
 // NewScheme parses a zone's templates, and adds the last resorts: the client IP with the
 // values there are, if a template can be partly there, and then the client IP alone.
-// Keys depend on the limit's algorithm and window only.
-func NewScheme(zone string, limit *algorithms.Limit, texts []string, masks Masks) (*Scheme, error) {
+// Of the limit, keys depend on the algorithm, the window and a meter's unit only.
+func NewScheme(zone string, limit *algorithms.Limit, unit string, texts []string, masks Masks) (*Scheme, error) {
 	s, window := &Scheme{masks: masks}, fmt.Sprint(int64(limit.Window))
 	if limit.Calendar != nil {
 		window = string(limit.Calendar.Unit) // not its day or time zone, or moving those would give fresh quota
+	}
+	if unit != "" {
+		window += " " + unit
 	}
 	add := func(text string) (*Template, error) {
 		text = strings.TrimSpace(text)

@@ -75,7 +75,7 @@ func (d desk) crowd(n int, work time.Duration, keep bool, want []float64, limits
 			starts = append(starts, time.Since(began).Seconds())
 			mu.Unlock()
 			time.Sleep(work)
-			reservation.Settle(func(*store.Result) bool { return keep })
+			reservation.Settle(func(int) (int64, bool) { return map[bool]int64{true: 1}[keep], true })
 		})
 	}
 	all.Wait()
@@ -177,7 +177,7 @@ func TestLongAttemptsInFlightStartNoBan(t *testing.T) {
 		upload := d.admit(d.Context(), limit)
 		time.Sleep(10 * time.Minute)
 		d.crowd(1, 0, false, nil, limit)
-		upload.Settle(func(*store.Result) bool { return false })
+		upload.Settle(func(int) (int64, bool) { return 0, true })
 		upload.End()
 		d.crowd(1, 0, false, []float64{0}, limit)
 	})
@@ -188,7 +188,7 @@ func TestResetStillCountsFromTheDecisionAfterASlowAnswer(t *testing.T) {
 		slow := d.admit(d.Context(), failuresOnly(delayed(5)))
 		defer slow.End()
 		time.Sleep(3 * time.Second)
-		slow.Settle(func(*store.Result) bool { return true })
+		slow.Settle(func(int) (int64, bool) { return 1, true })
 		if reset := slow.Results[0].Reset.Duration(); reset != time.Hour {
 			d.Errorf("whole %v after the decision, want an hour", reset)
 		}

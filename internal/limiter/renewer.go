@@ -59,7 +59,7 @@ func (rn *renewer) add(results store.Results, kind algorithms.Kind) *renewal {
 	var r *renewal
 	for i := range results {
 		result := &results[i]
-		if !result.Reserved || result.Limit.Reserves != kind {
+		if !result.Reserved || result.Settled || result.Limit.Reserves != kind {
 			continue
 		}
 		if r == nil {

@@ -129,52 +129,56 @@ func (r *Reservation) NextWait() (wait algorithms.Micros) {
 	return wait
 }
 
-func (r *Reservation) isUnsettled(result *store.Result) bool {
-	return !r.settled && result.Reserved && result.Limit.Reserves == algorithms.Pending
+// IsUnsettled reports whether result i waits for Settle.
+func (r *Reservation) IsUnsettled(i int) bool { return isUnsettled(&r.Results[i]) }
+
+func isUnsettled(result *store.Result) bool {
+	return result.Reserved && !result.Settled && result.Limit.Reserves == algorithms.Pending
 }
 
-// Unsettled returns an enforced result that waits for Settle, or nil.
-func (r *Reservation) Unsettled() *store.Result {
-	for i := 0; i < len(r.Results) && !r.settled; i++ {
-		if result := &r.Results[i]; r.isUnsettled(result) && !result.Zone.DryRun {
-			return result
-		}
+// MayBeUnsettled is false once nothing waits for Settle.
+func (r *Reservation) MayBeUnsettled() bool { return !r.settled }
+
+// Settle settles each pending result whose amount is known, in one call and only once.
+// It brings Results up to date.
+func (r *Reservation) Settle(amountOf func(i int) (amount int64, known bool)) {
+	if r.settled {
+		return
 	}
-	return nil
-}
-
-// Settle keeps or refunds what is pending, and brings Results up to date. Only its
-// first call does anything.
-func (r *Reservation) Settle(keep func(*store.Result) bool) {
-	if !r.settled {
-		r.settle(keep)
-	}
-}
-
-func (r *Reservation) settle(keep func(*store.Result) bool) {
-	var pending []*store.Result
+	var settled []*store.Result
 	var settlements []store.Settlement
+	r.settled = true
 	for i := range r.Results {
-		switch result := &r.Results[i]; {
-		case !r.isUnsettled(result):
-		case keep(result):
-			pending, settlements = append(pending, result), append(settlements, result.Receipt().Keep())
-		default:
-			result.Refunded = true
-			pending, settlements = append(pending, result), append(settlements, result.Receipt().Refund())
+		result := &r.Results[i]
+		if !isUnsettled(result) {
+			continue
+		}
+		if amount, known := amountOf(i); known {
+			result.Settled, settled, settlements = true, append(settled, result), append(settlements, result.Receipt().At(amount))
+		} else {
+			r.settled = false
 		}
 	}
-	if len(pending) == 0 {
+	if len(settled) == 0 {
 		return
 	}
 
 	l := r.limiter
 	l.renewer.remove(r.pending)
-	r.settled, r.pending = true, nil
-	passed := algorithms.Micros(l.clock.Now().Sub(r.At).Microseconds())
-	for n, after := range l.store.Settle(settlements) {
-		pending[n].Used, pending[n].Pending, pending[n].Reset = after.Used, after.Pending, after.Reset+passed
-		l.onSettled(after.Key)
+	r.pending = l.renewer.add(r.Results, algorithms.Pending)
+	r.send(settled, settlements)
+	for _, result := range settled {
+		l.onSettled(result.Key)
+	}
+}
+
+// send has a result for each settlement.
+func (r *Reservation) send(results []*store.Result, settlements []store.Settlement) {
+	passed := algorithms.Micros(r.limiter.clock.Now().Sub(r.At).Microseconds())
+	for n, after := range r.limiter.store.Settle(settlements) {
+		result := results[n]
+		result.Spent += settlements[n].Amount
+		result.Used, result.Pending, result.Reset = after.Used, after.Pending, after.Reset+passed
 	}
 }
 
@@ -191,10 +195,8 @@ func (r *Reservation) End() {
 	if r.limiter == nil {
 		return
 	}
-	if !r.settled {
-		r.settle(func(*store.Result) bool { return true })
-		r.limiter.renewer.remove(r.pending) // set if the request was turned away while it waited
-	}
+	r.Settle(func(i int) (int64, bool) { return r.Results[i].Cost, true })
+	r.limiter.renewer.remove(r.pending) // set if the request was turned away while it waited
 	if r.slots != nil && (r.stopFreeing == nil || r.stopFreeing()) {
 		r.limiter.renewer.remove(r.slots)
 	}

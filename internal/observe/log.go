@@ -74,7 +74,8 @@ func (l *zoneLog) exceeded(o *decide.Outcome, answer decide.Answer) {
 
 // threshold is never skipped: the store has already made it rare.
 func (l *zoneLog) threshold(percent config.Percent, used, limit int64, name zap.Field) {
-	fields := []zap.Field{zap.String("zone", l.zone.Name), zap.Int("percent", int(percent)), zap.Int64("used", used), zap.Int64("limit", limit), name}
+	unit := l.zone.Unit
+	fields := []zap.Field{zap.String("zone", l.zone.Name), zap.Int("percent", int(percent)), zap.Reflect("used", unit.Number(used)), zap.Reflect("limit", unit.Number(limit)), name}
 	if l.zone.DryRun {
 		fields = append(fields, zap.Bool("dry_run", true))
 	}
@@ -86,6 +87,9 @@ func (l *zoneLog) ignored(in policy.Ignored) {
 		return
 	}
 	want := fmt.Sprint("a whole number from 1 to ", algorithms.MaxEvents)
+	if unit := l.zone.Unit; unit != config.Requests {
+		want = fmt.Sprintf("%s from %s to %s", unit, unit.Format(1), unit.Format(algorithms.MaxEvents))
+	}
 	if in.Option == "starts_on" {
 		want = "a day from 1 to 31 for a month, or a weekday for a week"
 	}

@@ -4,6 +4,7 @@ package observe
 
 import (
 	"slices"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
@@ -69,11 +70,11 @@ func (ob *Observer) Report(o *decide.Outcome) {
 	}
 }
 
-// ReportSettled is called after the response, for what only its status has made count.
+// ReportSettled is called after the response, for what only that has made count.
 func (ob *Observer) ReportSettled(o *decide.Outcome) {
 	for answer := range o.Answers {
-		if result := answer.Result; result.Limit.Reserves == algorithms.Pending && result.Reserved && !result.Refunded {
-			ob.reportSpent(o, answer)
+		if spent := answer.Result.Spent; spent > 0 {
+			ob.reportSpent(o, answer, spent, ob.backend.Now()) // a download may have taken hours
 		}
 	}
 }
@@ -82,7 +83,7 @@ func (ob *Observer) ReportSettled(o *decide.Outcome) {
 func (ob *Observer) reportKey(o *decide.Outcome, answer decide.Answer) {
 	switch result, ranks := answer.Result, &ob.zones[answer.Zone.Index].tally.Top; {
 	case result.Reserved && result.Limit.Reserves != algorithms.Pending:
-		ob.reportSpent(o, answer)
+		ob.reportSpent(o, answer, result.Cost, o.At)
 	case result.Err == nil && result.Verdict != algorithms.Allowed && !answer.Name.IsZero():
 		ranks.Refused.Add(o.At, &result.Check, &answer.Name, 1)
 		if result.Ban > 0 && result.Limit.Ban > 0 {
@@ -92,8 +93,8 @@ func (ob *Observer) reportKey(o *decide.Outcome, answer decide.Answer) {
 	}
 }
 
-func (ob *Observer) reportSpent(o *decide.Outcome, answer decide.Answer) {
-	ob.zones[answer.Zone.Index].tally.Top.Spent.Add(o.At, &answer.Result.Check, &answer.Name, answer.Result.Cost)
+func (ob *Observer) reportSpent(o *decide.Outcome, answer decide.Answer, units int64, at time.Time) {
+	ob.zones[answer.Zone.Index].tally.Top.Spent.Add(at, &answer.Result.Check, &answer.Name, units)
 	if len(answer.Zone.NotifyAt) > 0 {
 		ob.reportThresholds(o.At, answer)
 	}

@@ -34,10 +34,14 @@ func (ob *Observer) reportThresholds(at time.Time, answer decide.Answer) {
 		}
 		ob.zones[zone.Index].log.threshold(percent, used, quota, key)
 		if ob.events.ShouldEmit(thresholdEvent) {
-			ob.events.Emit(ob.ctx, thresholdEvent, map[string]any{
+			data := map[string]any{
 				"zone": zone.Name, "percent": int(percent), "used": used, "limit": quota, "reset": result.Reset.Duration(),
 				"key": name, "values": answer.Name.Values(), "dry_run": zone.DryRun,
-			})
+			}
+			if zone.Unit == config.Money {
+				data["used"], data["limit"] = zone.Unit.Number(used), zone.Unit.Number(quota)
+			}
+			ob.events.Emit(ob.ctx, thresholdEvent, data)
 		}
 	}
 }

@@ -1,6 +1,11 @@
 package policy
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/caddysluice/caddy-sluice/internal/llm"
+	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
+)
 
 // EnforcesBody reports whether an enforced zone is waiting for the body.
 func (d *Demand) EnforcesBody() bool {
@@ -14,13 +19,40 @@ func (d *Demand) ReadBody() (left bool) {
 	case len(d.awaitingBody) == 0:
 		return false
 	case d.EnforcesBody():
-		d.Request.LoadBody()
+		d.Request.LoadBody(d.largestBody())
 	case !d.Request.LoadBodyIfPrompt():
-		return true
+		return d.skipPrompt()
 	}
 	d.addAwaitingBody(d.awaitingBody)
 	d.awaitingBody = nil
 	return false
+}
+
+func (d *Demand) largestBody() int64 {
+	if slices.ContainsFunc(d.awaitingBody, func(c claim) bool { return !c.zone.DryRun && c.zone.MetersLLM() }) {
+		return llm.MaxBody
+	}
+	return buffer.MaxSize
+}
+
+// skipPrompt adds the dry runs that wanted the body only for their reservation. It reports
+// whether any are left.
+func (d *Demand) skipPrompt() (left bool) {
+	claims := d.awaitingBody
+	d.skipsPrompt, d.awaitingBody = true, nil
+	for _, c := range claims {
+		d.addChecks(c)
+	}
+	return len(d.awaitingBody) > 0
+}
+
+// AwaitingBody yields the zones that ReadBody has left.
+func (d *Demand) AwaitingBody(yield func(*Zone) bool) {
+	for _, c := range d.awaitingBody {
+		if !yield(c.zone) {
+			return
+		}
+	}
 }
 
 // Late returns the demand of the zones that ReadBody has left, once the body has

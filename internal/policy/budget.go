@@ -26,6 +26,9 @@ type Budget struct {
 	// Roles has the limits by config.RoleName. That of an unlimited role is nil.
 	Roles    map[string]*algorithms.Limit
 	statuses []config.Status
+	// Unit is what the limits count, and Meter has the rest of what measures that.
+	Unit  config.Unit
+	Meter Meter
 
 	// NotifyAt is sorted. Notices is the zone that counts those notices, under NoticeLimit.
 	NotifyAt    []config.Percent
@@ -62,6 +65,7 @@ func compileBudget(name string, z *config.Zone) (*Budget, error) {
 		Limit: limitOf(z, calendar), statuses: slices.Sorted(slices.Values(z.CountStatus)),
 		NotifyAt: slices.Compact(slices.Sorted(slices.Values(z.NotifyAt))),
 	}
+	b.Unit, b.Meter = z.Meter.Unit(), compileMeter(z.Meter)
 	if len(b.NotifyAt) > 0 {
 		b.Notices, b.NoticeLimit = store.Zone{Name: name + "\x00notices", PerNode: b.PerNode}, noticeLimitOf(b.Limit)
 	}
@@ -70,7 +74,7 @@ func compileBudget(name string, z *config.Zone) (*Budget, error) {
 	}
 	b.Roles = map[string]*algorithms.Limit{}
 	for _, role := range slices.Sorted(maps.Keys(z.Role.Limits)) {
-		limit := limitOfRole(b.Limit, z.Role.Limits[role])
+		limit := limitOfRole(b.Limit, z.Role.Limits[role], b.Unit)
 		if err := checkRefill(limit); err != nil {
 			return nil, config.Within("role", config.Within(role, err))
 		}
@@ -82,16 +86,18 @@ func compileBudget(name string, z *config.Zone) (*Budget, error) {
 func micros(d caddy.Duration) algorithms.Micros { return algorithms.MicrosOf(time.Duration(d)) }
 
 func limitOf(z *config.Zone, calendar *algorithms.Calendar) *algorithms.Limit {
-	algorithm := z.NamedAlgorithm()
-	l := &algorithms.Limit{Algorithm: algorithm, Events: z.MaxEvents, Window: micros(z.Window.Span), Ban: micros(z.Ban), Reserves: algorithm.Reserves}
+	algorithm, unit := z.NamedAlgorithm(), z.Meter.Unit()
+	l := &algorithms.Limit{Algorithm: algorithm, Events: unit.Of(z.MaxEvents), Window: micros(z.Window.Span), Ban: micros(z.Ban), Reserves: algorithm.Reserves}
 	if calendar != nil {
 		l.Calendar, l.Window = calendar, calendar.Unit.Usual()
 	}
-	if len(z.CountStatus) > 0 {
+	// A leaky bucket paces what it meters, so it has nothing to settle.
+	l.Metered = z.Meter != nil
+	if len(z.CountStatus) > 0 || l.Metered && !algorithm.Queues {
 		l.Reserves = algorithms.Pending
 	}
 	if algorithm.Takes("burst") {
-		l.Burst = cmp.Or(z.Burst, z.MaxEvents)
+		l.Burst = cmp.Or(unit.Of(z.Burst), l.Events)
 	}
 	if l.MaxWait = micros(z.MaxWait); algorithm.Queues {
 		l.MaxWait = micros(cmp.Or(z.MaxWait, defaultMaxWait))
@@ -102,12 +108,12 @@ func limitOf(z *config.Zone, calendar *algorithms.Calendar) *algorithms.Limit {
 	return l
 }
 
-func limitOfRole(base *algorithms.Limit, role config.RoleLimit) *algorithms.Limit {
+func limitOfRole(base *algorithms.Limit, role config.RoleLimit, unit config.Unit) *algorithms.Limit {
 	if role.Unlimited {
 		return nil
 	}
-	l := *base.WithEvents(role.Events)
-	l.Burst = cmp.Or(role.Burst, l.Burst)
+	l := *base.WithEvents(unit.Of(role.Events))
+	l.Burst = cmp.Or(unit.Of(role.Burst), l.Burst)
 	return &l
 }
 
@@ -165,7 +171,10 @@ func (b *Budget) unitsFor(cost int64) int64 {
 	return cost
 }
 
-// Counts reports whether a pending reservation is kept after a response with this status.
+// CountsByStatus reports whether the zone has count_status.
+func (b *Budget) CountsByStatus() bool { return len(b.statuses) > 0 }
+
+// Counts reports whether a response with this status costs anything.
 func (b *Budget) Counts(status int) bool {
-	return slices.ContainsFunc(b.statuses, func(s config.Status) bool { return caddyhttp.StatusCodeMatches(status, int(s)) })
+	return !b.CountsByStatus() || slices.ContainsFunc(b.statuses, func(s config.Status) bool { return caddyhttp.StatusCodeMatches(status, int(s)) })
 }

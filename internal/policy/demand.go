@@ -7,6 +7,7 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/key"
+	"github.com/caddysluice/caddy-sluice/internal/llm"
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
 	"github.com/caddysluice/caddy-sluice/internal/request"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -33,6 +34,8 @@ type Demand struct {
 	// Bans are those that operators have made. The request has no check for such a key.
 	Bans    []Ban
 	Ignored []Ignored
+	// Prompt is what the request asks of a model. It is set if any zone meters that.
+	Prompt *llm.Request
 	// AsksUsage is set if the checks are only to be looked at.
 	AsksUsage bool
 	// Err is set if a matcher failed, or the client's address is not proven. The rest is
@@ -43,6 +46,8 @@ type Demand struct {
 	reader       key.Reader
 	names        key.Names
 	awaitingBody []claim
+	// skipsPrompt is set once only dry runs have wanted a body that is slow.
+	skipsPrompt bool
 	// The handler's cost rules run once, however many zones use them.
 	pricedBy *Costs
 	price    int64
@@ -132,7 +137,7 @@ func (d *Demand) claimOf(zone *Zone) (claim, error) {
 		return claim{}, err
 	}
 	if zone.Costs != d.pricedBy {
-		price, err := zone.Costs.of(d.Request)
+		price, err := zone.Costs.ofRequest(d.Request)
 		if err != nil {
 			return claim{}, err
 		}
@@ -154,6 +159,12 @@ func (d *Demand) addChecks(c claim) {
 	if c.terms.Unlimited && !hasEntries || c.zone.DryRun && d.payments.WouldHaveStopped(c.zone.Name) {
 		return
 	}
+	if c.zone.MetersLLM() && !d.AsksUsage {
+		if err := d.readPrompt(c.zone); err != nil {
+			d.setAside(c, err)
+			return
+		}
+	}
 	identity, err := d.reader.Identify(c.zone.Keys)
 	if err != nil {
 		d.setAside(c, err)
@@ -171,7 +182,11 @@ func (d *Demand) addChecks(c claim) {
 		if terms.Ban > 0 {
 			d.Bans = append(d.Bans, Ban{origin, check, terms.Ban})
 		}
-		if !d.AsksUsage {
+		switch {
+		case d.AsksUsage:
+		case check.Limit.Metered:
+			check.Cost = d.toReserve(c.zone, &check)
+		default:
 			check.Cost -= d.payments.Paid(check.Key)
 		}
 		if d.AsksUsage || check.Cost > 0 && terms.Ban == 0 {

@@ -24,8 +24,8 @@ type Policy struct {
 	// AddressZone stands for the bans of addresses. Its Index follows the others'.
 	AddressZone *Zone
 	QuotaStyle  config.QuotaStyle
-	// SettlesLater is set if any zone has count_status.
-	SettlesLater bool
+	// SettlesLater is set if any zone has count_status or a meter, and HasMeters for the latter.
+	SettlesLater, HasMeters bool
 	// DelayingZones is how many of them can make an admitted request wait.
 	DelayingZones int
 
@@ -42,7 +42,7 @@ func Compile(options *config.HandlerOptions) (*Policy, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	p := &Policy{Options: options, QuotaStyle: options.QuotaStyle(), costs: compileCosts(options.Cost)}
+	p := &Policy{Options: options, QuotaStyle: options.QuotaStyle(), costs: compileCosts(options.Cost, config.Requests)}
 	for _, name := range options.ZoneNames() {
 		if options.Zones[name].IsReference() {
 			continue
@@ -55,7 +55,8 @@ func Compile(options *config.HandlerOptions) (*Policy, error) {
 		if !zone.DryRun && zone.Limit.MayDelay() {
 			p.DelayingZones++
 		}
-		p.SettlesLater = p.SettlesLater || zone.Limit.Reserves == algorithms.Pending
+		p.HasMeters = p.HasMeters || zone.Limit.Metered
+		p.SettlesLater = p.SettlesLater || p.HasMeters || zone.Limit.Reserves == algorithms.Pending
 	}
 	p.AddressZone = newAddressZone(len(p.Zones))
 	return p, nil

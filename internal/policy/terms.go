@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"strconv"
 	"strings"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -23,7 +22,7 @@ func (d *Demand) termsIn(zone *Zone) entry.Terms {
 	}
 	if zone.EventsSource != nil {
 		text := strings.TrimSpace(d.Request.Placeholder(zone.EventsSource.Name))
-		if events, err := strconv.ParseInt(text, 10, 64); err == nil && events >= 1 && events <= algorithms.MaxEvents {
+		if events, err := zone.Unit.ParseFrom(1, config.Amount(text)); err == nil {
 			terms = entry.Terms{Limit: terms.Limit.WithEvents(events)}
 		} else if text != "" {
 			d.Ignored = append(d.Ignored, Ignored{zone, "events", text})

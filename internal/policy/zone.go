@@ -31,7 +31,7 @@ type Zone struct {
 func compileZone(name string, options *config.Zone, handlerCosts *Costs) (z *Zone, err error) {
 	z = &Zone{Options: options, Costs: handlerCosts}
 	if options.Cost != nil {
-		z.Costs = compileCosts(options.Cost)
+		z.Costs = compileCosts(options.Cost, options.Meter.Unit())
 	}
 	z.Budget, err = compileBudget(name, options)
 	if err != nil {
@@ -49,7 +49,7 @@ func compileZone(name string, options *config.Zone, handlerCosts *Costs) (z *Zon
 		z.calendars = calendarsLike(z.Limit.Calendar)
 	}
 	templates := append([]string{options.Key}, options.FallbackKeys...)
-	z.Keys, err = key.NewScheme(name, z.Limit, templates, key.Masks{IPv4: options.IPv4Prefix, IPv6: options.IPv6Prefix})
+	z.Keys, err = key.NewScheme(name, z.Limit, string(z.Unit), templates, key.Masks{IPv4: options.IPv4Prefix, IPv6: options.IPv6Prefix})
 	return z, config.Within("key", err)
 }
 

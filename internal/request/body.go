@@ -21,10 +21,13 @@ type body struct {
 	err    error
 }
 
-// BodyData returns the loaded body, which is nil if the request has none.
-func (r *Request) BodyData() ([]byte, error) {
-	if !r.body.isLoaded() && buffer.HasBody(r.Request) {
+// BodyData returns a loaded body of up to most bytes, which is nil if the request has none.
+func (r *Request) BodyData(most int64) ([]byte, error) {
+	switch {
+	case !r.body.isLoaded() && buffer.HasBody(r.Request):
 		return nil, ErrBodyNotLoaded
+	case int64(len(r.body.data)) > most:
+		return nil, buffer.TooLarge(most)
 	}
 	return r.body.data, r.body.err
 }
@@ -42,7 +45,9 @@ func (r *Request) buffered() *buffer.Body {
 
 // LoadBody waits for all of the body. Like the next two methods, it is for a request
 // whose BodyData has returned ErrBodyNotLoaded.
-func (r *Request) LoadBody() { r.body.data, r.body.err = r.buffered().Load(r.Writer, r.Request) }
+func (r *Request) LoadBody(most int64) {
+	r.body.data, r.body.err = r.buffered().Load(r.Writer, r.Request, most)
+}
 
 // LoadBodyIfPrompt keeps no slow body from the backend. It then reports false, and keeps
 // the bytes as they pass, for LoadBodyIfWhole.
@@ -60,7 +65,7 @@ func (r *Request) LoadBodyIfPrompt() bool {
 
 // LoadBodyIfWhole does not wait, and reports whether the body had ended.
 func (r *Request) LoadBodyIfWhole() bool {
-	r.body.data, r.body.err = r.body.buffer.Whole()
+	r.body.data, r.body.err = r.body.buffer.Whole(buffer.MaxSize)
 	return r.body.isLoaded()
 }
 

@@ -22,6 +22,11 @@ func (r *Request) Pause() (resume func()) {
 	return resume
 }
 
+// PauseTimeouts is Pause for a response that has begun.
+func (r *Request) PauseTimeouts() (resume func()) {
+	return timeouts.Pause(r.route.Server, r.Writer, r.Request, nil)
+}
+
 // BlocksOthers is true of an unread body of HTTP/2 or HTTP/3. That uses up
 // its connection's window, and the client's other uploads stand still.
 func (r *Request) BlocksOthers() bool {

@@ -82,6 +82,9 @@ func appendPolicy(text []byte, s *decide.Standing) []byte {
 	if l.Reserves == algorithms.Slot {
 		return append(text, `;qu="concurrent-requests"`...)
 	}
+	if s.Unit == config.Bytes && s.Style == config.Draft10 {
+		text = append(text, `;qu="content-bytes"`...)
+	}
 	period := l.Period()
 	if l.Calendar != nil {
 		start, end := l.WindowAt(algorithms.Micros(s.From.UnixMicro()))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
 	"github.com/caddysluice/caddy-sluice/internal/request"
 	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
@@ -33,10 +34,11 @@ func (rs *Responder) reject(w *writer, err error) error {
 	}
 
 	var body string
-	switch {
-	case demand.Policy.Options.JSONBody:
-		text, _ := json.Marshal(answer) // strings and a number cannot fail
-		body, header["Content-Type"] = string(text), []string{"application/json"}
+	switch style := demand.Policy.Options.JSONBody; {
+	case style == config.PlainJSON:
+		body = asJSON(answer, header)
+	case style == config.LLMJSON:
+		body = asJSON(llmBodyOf(answer, header), header)
 	case rs.goesToErrorRoutes(demand.Request.Request, answer):
 		return caddyhttp.Error(answer.Status, answer)
 	case answer.Message != "":
@@ -47,6 +49,12 @@ func (rs *Responder) reject(w *writer, err error) error {
 		_, _ = io.WriteString(w, body) // a client that has left needs no answer
 	}
 	return nil
+}
+
+func asJSON[T *rejection.Error | llmBody](body T, header http.Header) string {
+	text, _ := json.Marshal(body) // strings and a number cannot fail
+	header["Content-Type"] = []string{"application/json"}
+	return string(text)
 }
 
 // goesToErrorRoutes is false where Caddy would lose something: the status, if an error

@@ -12,6 +12,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/decide"
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
+	"github.com/caddysluice/caddy-sluice/internal/request/hangup"
 )
 
 // A Responder answers for the handlers of one server.
@@ -35,9 +36,11 @@ func (rs *Responder) Respond(o *decide.Outcome, next caddyhttp.Handler) error {
 		rs.sendUsage(w)
 		return w.finish(nil)
 	case o.Abandoned:
-		return w.finish(caddyhttp.Error(decide.StatusHungUp, o.Trail.HangUpCause()))
+		return w.finish(caddyhttp.Error(hangup.Status, o.Trail.HangUpCause()))
 	}
-	o.Forward()
+	if o.Forward(); o.Meters != nil {
+		return serveMetered(w, next)
+	}
 	return w.finish(next.ServeHTTP(w, o.Demand.Request.Request))
 }
 
@@ -50,7 +53,7 @@ func (rs *Responder) sendUsage(w *writer) {
 }
 
 func rejectionFor(refusal *decide.Refusal) *rejection.Error {
-	answer := &rejection.Error{Status: http.StatusTooManyRequests, Code: "rate_limited", RetryAfter: refusal.RetryAfter.Seconds()}
+	answer := &rejection.Error{Status: http.StatusTooManyRequests, Code: "rate_limited", RetryAfter: refusal.RetryAfter.Seconds(), Wait: refusal.RetryAfter.Duration()}
 	switch result := refusal.Result; {
 	case result.Err != nil:
 		answer.Status, answer.Code = http.StatusServiceUnavailable, "rate_limit_unavailable"

@@ -16,6 +16,8 @@ type writer struct {
 	caddyhttp.ResponseWriterWrapper
 	outcome   *decide.Outcome
 	committed bool
+	// body is where the meters want it, once the status is known.
+	body io.Writer
 }
 
 func newWriter(o *decide.Outcome) *writer {
@@ -65,6 +67,9 @@ func (w *writer) commit(status int) {
 		return
 	}
 	w.committed = true
+	if meters := w.outcome.Meters; meters != nil {
+		w.body = meters.Answered(status)
+	}
 	w.outcome.StatusKnown(status)
 	if w.outcome.IsOutermost() {
 		writeQuota(w.Header(), w.outcome.Trail)

@@ -19,7 +19,7 @@ var (
 )
 
 func someName(t testing.TB) *key.Name {
-	scheme, err := key.NewScheme("zone", limit, []string{"static"}, key.Masks{})
+	scheme, err := key.NewScheme("zone", limit, "", []string{"static"}, key.Masks{})
 	if err != nil {
 		t.Fatal(err)
 	}

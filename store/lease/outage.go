@@ -38,7 +38,7 @@ func (d *decision) fallBack(rows *table.Rows) (admitted bool) {
 			result.Date(rows.Now)
 			// A pending reservation is spent once it is kept, and a slot gets there with its renewal.
 			if result.Limit.Reserves == algorithms.Final {
-				d.spendInOutage(rows, row, &result.Check, result.Outage)
+				d.spendInOutage(rows, row, &result.Check, rows.Now, result.Outage)
 			}
 		} else {
 			d.banInOutage(rows, row, result)
@@ -48,9 +48,9 @@ func (d *decision) fallBack(rows *table.Rows) (admitted bool) {
 	return admitted
 }
 
-// spendInOutage writes down a cost that the copy has been charged. Other nodes are taken
-// to spend as they did before, so the copy is charged their part too.
-func (s *Store) spendInOutage(rows *table.Rows, row *table.Row, check *store.Check, outage error) {
+// spendInOutage writes down a cost that the copy has been charged, at a steady time. Other
+// nodes are taken to spend as they did before, so the copy is charged their part too.
+func (s *Store) spendInOutage(rows *table.Rows, row *table.Row, check *store.Check, at algorithms.Micros, outage error) {
 	weight := s.weight(&row.Copy)
 	isUnsent := errors.Is(outage, store.ErrNotApplied) // or else the shared store may have it after all
 	if !isUnsent && weight == 1 {
@@ -66,7 +66,7 @@ func (s *Store) spendInOutage(rows *table.Rows, row *table.Row, check *store.Che
 		return
 	}
 	r.lease.end()
-	r.journal.add(check.Limit, rows.Now, row.Now-rows.Now, check.Cost)
+	r.journal.add(check.Limit, at, row.Now-rows.Now, check.Cost)
 	if r.flight == nil {
 		r.journal.prune(check.Limit, rows.Now)
 	}

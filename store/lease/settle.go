@@ -51,7 +51,7 @@ func (s *Store) settleHere(settlements []store.Settlement, results store.Results
 		isDone[i] = s.settleInCopy(rows, row, &settlements[i])
 		result.Result = row.Account.Look(result.Limit, row.Now, result.Cost)
 		save(rows, row, result.Used)
-		if r := recordOf(row); r != nil && result.Limit.Reserves == algorithms.Pending && settlements[i].Kept() {
+		if r := recordOf(row); r != nil && result.Limit.Reserves == algorithms.Pending && settlements[i].Amount > 0 {
 			failures = append(failures, r)
 		}
 		rows.Unlock()
@@ -63,51 +63,67 @@ func (s *Store) settleHere(settlements []store.Settlement, results store.Results
 
 // settleInCopy reports false for a refund of what has been reported meanwhile.
 func (s *Store) settleInCopy(rows *table.Rows, row *table.Row, settled *store.Settlement) (done bool) {
-	limit, r := settled.Limit, recordOf(row)
+	limit, r, unused := settled.Limit, recordOf(row), settled.Cost-settled.Amount
 	isPending := limit.Reserves == algorithms.Pending
 	isInJournal := !isPending && (settled.Outage() == nil || errors.Is(settled.Outage(), store.ErrNotApplied))
-	switch {
-	case settled.Kept():
-		row.Account.Keep(limit, row.Now, settled.Cost)
-		if isPending {
-			s.spendInOutage(rows, row, &settled.Check, settled.Outage())
-		}
-		return true
-	case isInJournal && (r == nil || !r.journal.remove(limit, settled.SpentAt(), settled.Cost)):
+	if unused > 0 && isInJournal && (r == nil || !r.journal.remove(limit, settled.SpentAt(), unused)) {
 		return false
 	}
-	row.Account.Refund(limit, row.Now, settled.Cost, settled.Ticket())
+	row.Account.Settle(limit, row.Now, settled.Cost, settled.Amount, settled.Ticket())
 	switch {
-	case r == nil || isPending:
+	case isPending:
+		s.spendSettled(rows, row, settled)
+	case r == nil || unused <= 0:
 	case settled.Outage() != nil:
-		guess := min(r.guessed, int64((s.weight(&row.Copy)-1)*float64(settled.Cost)+0.5))
+		guess := min(r.guessed, int64((s.weight(&row.Copy)-1)*float64(unused)+0.5))
 		row.Account.Shed(limit, row.Now, guess)
 		r.guessed -= guess
 	case !r.lease.ending:
-		r.lease.left += settled.Cost
+		r.lease.left += unused
 	}
 	return true
 }
 
+// spendSettled writes down the amount of a pending reservation that was made in an outage.
+// Even if the shared store has that after all, it has no more than the cost.
+func (s *Store) spendSettled(rows *table.Rows, row *table.Row, settled *store.Settlement) {
+	at := settled.SpentAt()
+	if settled.Limit.Refills() {
+		at = rows.Now // a bucket forgives what is dated early
+	}
+	spend := func(units int64, outage error) {
+		if check := settled.Check; units > 0 {
+			check.Cost = units
+			s.spendInOutage(rows, row, &check, at, outage)
+		}
+	}
+	spend(min(settled.Amount, settled.Cost), settled.Outage())
+	spend(settled.Amount-settled.Cost, store.ErrNotApplied)
+}
+
 // noteSettlement brings a copy up to date with a settlement that the shared store was sent.
 func (s *Store) noteSettlement(rows *table.Rows, row *table.Row, settled *store.Settlement, result *store.Result) {
-	limit, r, own := settled.Limit, recordOf(row), -settled.Cost
+	limit, r, change := settled.Limit, recordOf(row), settled.Amount-settled.Cost
 	copyKnowsMore := r != nil && r.needsSync()
 	switch {
-	case settled.Kept():
-		row.Account.Keep(limit, row.Now, settled.Cost)
-		own = 0
-	case limit.Reserves == algorithms.Pending && result.Err != nil:
-		row.Account.Shed(limit, row.Now, settled.Cost)
+	case change < 0 && limit.Reserves == algorithms.Pending && result.Err != nil:
+		row.Account.Keep(limit, row.Now, settled.Amount)
+		row.Account.Shed(limit, row.Now, -change)
 	case limit.Reserves == algorithms.Slot || result.Err != nil || copyKnowsMore:
-		row.Account.Refund(limit, row.Now, settled.Cost, settled.Ticket())
+		row.Account.Settle(limit, row.Now, settled.Cost, settled.Amount, settled.Ticket())
 	default:
-		row.Account.Keep(limit, row.Now, settled.Cost) // the snapshot has the refund
+		row.Account.Keep(limit, row.Now, settled.Cost) // the snapshot has the change
 	}
 
-	if result.Err == nil {
-		s.follow(rows, row, result, own)
-	} else if limit.Reserves == algorithms.Slot || errors.Is(result.Err, store.ErrNotApplied) {
+	switch {
+	case result.Err == nil:
+		s.follow(rows, row, result, change)
+	case settled.Cost == 0:
+		// A download makes many charges, and the journal adds them up.
+		check := settled.Check
+		check.Cost = settled.Amount
+		s.spendInOutage(rows, row, &check, rows.Now, result.Err)
+	case limit.Reserves == algorithms.Slot || errors.Is(result.Err, store.ErrNotApplied):
 		s.miss(row, settled) // freeing a slot twice is harmless
 	}
 	if result.Err != nil || copyKnowsMore {

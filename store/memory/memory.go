@@ -2,6 +2,8 @@
 package memory
 
 import (
+	"slices"
+
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/table"
@@ -50,12 +52,10 @@ func (s *Store) Peek(checks []store.Check) store.Results {
 
 // Settle implements store.Store.
 func (s *Store) Settle(settlements []store.Settlement) store.Results {
-	return s.update(store.ResultsFor(settlements), false, func(i int, row *table.Row) {
-		if settlement := &settlements[i]; settlement.Kept() {
-			row.Account.Keep(settlement.Limit, row.Now, settlement.Cost)
-		} else {
-			row.Account.Refund(settlement.Limit, row.Now, settlement.Cost, settlement.Ticket())
-		}
+	mayAdd := slices.ContainsFunc(settlements, func(s store.Settlement) bool { return s.Amount > s.Cost })
+	return s.update(store.ResultsFor(settlements), mayAdd, func(i int, row *table.Row) {
+		settled := &settlements[i]
+		row.Account.Settle(settled.Limit, row.Now, settled.Cost, settled.Amount, settled.Ticket())
 	})
 }
 

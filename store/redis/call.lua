@@ -17,15 +17,15 @@ local limits, is_common = {}, {}
 do
   local packed, position = ARGV[2], 1
   while position <= #packed do
-    local name, events, window, quota, capacity, max_cost, max_wait, ban, grain, lapse, alignment, reserves, awaits_pending, has_edges, common, after =
+    local name, events, window, quota, capacity, max_cost, max_wait, ban, grain, lapse, alignment, reserves, awaits_pending, metered, has_edges, common, after =
       unpack(LIMIT, packed, position)
     local edges = has_edges == 1 and { unpack(EDGES, packed, after) }
     after = edges and table.remove(edges) or after
     limits[#limits + 1] = {
       algorithm = algorithm_named(name), events = events, window = window, quota = quota, capacity = capacity,
       max_cost = max_cost, max_wait = max_wait, ban = ban, grain = grain, lapse = lapse, reserves = reserves,
-      awaits_pending = awaits_pending == 1, alignment = alignment, edges = edges, is_large = capacity >= NARROW / 2,
-      has_queue = reserves == SLOT and max_wait > 0,
+      awaits_pending = awaits_pending == 1, alignment = alignment, edges = edges, is_large = metered == 1 or capacity >= NARROW / 2,
+      metered = metered == 1 or nil, has_queue = reserves == SLOT and max_wait > 0,
     }
     is_common[limits[#limits]], position = common == 1 or nil, after
   end

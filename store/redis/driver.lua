@@ -78,18 +78,15 @@ local function changed(a, whole_at)
 end
 
 -- Applies an op that needs no verdict.
-local function update(op, a, limit, kept, cost, ticket)
+local function update(op, a, limit, cost, amount, ticket)
   if op == SETTLE then
-    keep(a, limit, now, cost)
     if limit.has_queue then
       leave_place(a, ticket)
     end
-    if not kept then
-      if a.book then
-        fold_book(a, limit, HUGE * 4)
-      end
-      a.algorithm.refund(a, limit, now, cost, ticket)
+    if a.book and amount ~= cost then
+      fold_book(a, limit, HUGE * 4)
     end
+    settle(a, limit, now, cost, amount, ticket)
   elseif op == RENEW then
     renew(a, limit, now, ticket)
   elseif op == GIVE_UP and a.book then
@@ -156,18 +153,18 @@ end
 local function run(op, count, position, answered)
   local admitted, decides = op == RESERVE, op == RESERVE or op == JUDGE
   for i = 1, count do
-    local key, limit, dry_run, kept, crowded, cost, ticket, waited = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
+    local key, limit, dry_run, crowded, cost, ticket, last = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
     limit = limits[limit]
     local c = scratch[i] or { key = 0, limit = 0, cost = 0, ticket = 0, waited = 0, is_new = 0, mould = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0 }
     local is_new = admitted and not accounts[key] and crowded == 0 and not value_of(key, limit.algorithm)
     local mould = is_new and limit.mould
     mould = mould and mould.cost == cost and mould
     scratch[i], c.key, c.limit, c.cost, c.ticket, c.is_new, c.mould = c, key, limit, cost, ticket, is_new, mould
-    c.waited = waited
+    c.waited = op == SETTLE and 0 or last
     local a = not mould and account_of(key, limit, crowded)
     if a then
       if not decides and op ~= PEEK and op ~= LOOK then
-        update(op, a, limit, kept == 1, cost, ticket)
+        update(op, a, limit, cost, last, ticket)
       end
       admitted = judge(op, c, a, limit, dry_run) and admitted
     end
@@ -200,7 +197,7 @@ end
 -- A report is a request of one item. Its result has, in the places of "reserved", the
 -- ticket and the usage: whether the lease is shared, its end, and its units.
 local function run_sync(_, _, position, answered)
-  local key, limit, _, _, crowded, _, _, _, report_at = unpack(ITEM, requests, position)
+  local key, limit, _, crowded, _, _, _, report_at = unpack(ITEM, requests, position)
   limit = limits[limit]
   local a = account_of(key, limit, crowded)
   if not a then

@@ -50,6 +50,9 @@ func newHistory(algorithm *algorithms.Algorithm, seed uint64) *history {
 		if algorithm.Takes("count_status") && h.oneIn(2) {
 			l.Reserves = algorithms.Pending
 		}
+		if algorithm.Takes("meter") && seed%5 < 2 {
+			l.Metered, l.Reserves = true, storetest.Metered(algorithm, 1, window).Reserves
+		}
 		l.AwaitsPending = h.oneIn(2)
 		h.limits = append(h.limits, l)
 	}
@@ -86,8 +89,16 @@ func (h *history) happen(inGo *memory.Store) (store.Results, *request) {
 			return inGo.Renew([]store.Receipt{receipt}), newRequest(opRenew, []item{receiptItem(receipt)})
 		}
 		settlement := receipt.Refund()
-		if h.oneIn(3) {
+		switch most := min(3*receipt.Cost, algorithms.MaxEvents); {
+		case h.oneIn(3):
 			settlement = receipt.Keep()
+		case !receipt.Limit.Metered:
+		case h.oneIn(8):
+			settlement = receipt.Charge(h.spread(most))
+		case h.oneIn(20):
+			settlement = receipt.At(h.spread(algorithms.MaxEvents))
+		default:
+			settlement = receipt.At(h.Int64N(most + 1))
 		}
 		return inGo.Settle([]store.Settlement{settlement}), newRequest(opSettle, []item{settlementItem(settlement)})
 	}

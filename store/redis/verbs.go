@@ -24,7 +24,7 @@ const (
 type item struct {
 	store.Check
 	ticket algorithms.Ticket
-	kept   bool
+	amount int64
 	report *store.Report
 }
 
@@ -34,7 +34,7 @@ func (it *item) weight(op op) int {
 	switch {
 	case op == opSync:
 		weight = 4 + len(it.report.Spends)/2
-	case op == opSettle && !it.kept && it.Limit.Algorithm.LogsTimes && it.Limit.Events > 100:
+	case op == opSettle && it.amount != it.Cost && it.Limit.Algorithm.LogsTimes && it.Limit.Events > 100:
 		weight = 5 // it moves the totals of all later pages
 	}
 	if it.Limit.Algorithm.LogsTimes {
@@ -48,7 +48,7 @@ func checkItem(c store.Check) item { return item{Check: c, ticket: algorithms.Ti
 func receiptItem(r store.Receipt) item { return item{Check: r.Check, ticket: r.Ticket()} }
 
 func settlementItem(s store.Settlement) item {
-	return item{Check: s.Check, ticket: s.Ticket(), kept: s.Kept()}
+	return item{Check: s.Check, ticket: s.Ticket(), amount: s.Amount}
 }
 
 func reportItem(r store.Report) item { return item{Check: r.Check, report: &r} }

@@ -22,16 +22,16 @@ const (
 	callLayout = "<ddBBBs"
 	// limitLayout is the algorithm's name; events, window, quota, capacity, the highest
 	// cost, max_wait, ban, the grain, the longest that a charge counts, and the alignment; the
-	// kind of reservation; whether it awaits pending ones, whether a calendar's edges follow,
-	// and whether several items have it.
-	limitLayout, edgesLayout = "<sddddddddddBBBB", "<dddd"
+	// kind of reservation; whether it awaits pending ones, whether it is metered, whether a
+	// calendar's edges follow, and whether several items have it.
+	limitLayout, edgesLayout = "<sddddddddddBBBBB", "<dddd"
 	// requestLayout is the op; the number of items that follow, and their size; and the
 	// time after which the request must not run, or 0.
 	requestLayout, requestSize = "<BHI4d", 7 + 8
 	// itemLayout is the numbers of the key and of the limit; whether the zone is a dry
-	// run, the reservation is kept, and the zone is crowded; cost and ticket; and the
-	// microseconds that it has waited for a slot.
-	itemLayout, itemSize = "<HHBBBddI4", 11 + 2*8
+	// run, and whether it is crowded; cost and ticket; and a settlement's amount, or else the
+	// microseconds that the request has waited for a slot.
+	itemLayout, itemSize = "<HHBBddd", 6 + 3*8
 	// reportLayout follows the item of a report. It has the numbers in appendReport's order,
 	// whether a shared lease is asked for, and the number of spends that follow.
 	reportLayout, spendLayout = "<ddddddddddddBB", "<dd"
@@ -112,7 +112,7 @@ func (l *lane) command(c *call, s *script) []any {
 				isCommon[limitNumber-1] = true
 			}
 			crowded := full && r.op != opReset && t.Crowded != nil && t.Crowded(it.Zone.Name)
-			c.packed, c.keyOf = appendItem(c.packed, keyNumber, uint16(limitNumber), it, crowded), append(c.keyOf, keyNumber)
+			c.packed, c.keyOf = appendItem(c.packed, r.op, keyNumber, uint16(limitNumber), it, crowded), append(c.keyOf, keyNumber)
 		}
 		binary.LittleEndian.PutUint32(c.packed[sizeAt:], uint32(len(c.packed)-itemsAt))
 	}
@@ -138,7 +138,7 @@ func (l *lane) appendLimit(packed []byte, limit *algorithms.Limit, isCommon bool
 	packed = append(append(packed, limit.Algorithm.Name...), 0)
 	packed = appendNumbers(packed, limit.Events, int64(limit.Window), limit.Quota(), limit.Capacity(), limit.MaxCost(), int64(limit.MaxWait), int64(limit.Ban))
 	packed = appendNumbers(packed, int64(limit.Grain()), int64(max(limit.Window, limit.Period())), int64(limit.Alignment()))
-	packed = append(packed, byte(limit.Reserves), byteOf(limit.AwaitsPending), byteOf(limit.Calendar != nil), byteOf(isCommon))
+	packed = append(packed, byte(limit.Reserves), byteOf(limit.AwaitsPending), byteOf(limit.Metered), byteOf(limit.Calendar != nil), byteOf(isCommon))
 	if limit.Calendar != nil {
 		for _, edge := range limit.Calendar.EdgesAround(l.serverTime()) {
 			packed = appendNumbers(packed, int64(edge))
@@ -147,12 +147,15 @@ func (l *lane) appendLimit(packed []byte, limit *algorithms.Limit, isCommon bool
 	return packed
 }
 
-func appendItem(packed []byte, keyNumber, limitNumber uint16, it *item, crowded bool) []byte {
+func appendItem(packed []byte, op op, keyNumber, limitNumber uint16, it *item, crowded bool) []byte {
 	packed = binary.LittleEndian.AppendUint16(packed, keyNumber)
 	packed = binary.LittleEndian.AppendUint16(packed, limitNumber)
-	packed = append(packed, byteOf(it.Zone.DryRun), byteOf(it.kept), byteOf(crowded))
-	packed = appendNumbers(packed, it.Cost, int64(it.ticket))
-	packed = binary.LittleEndian.AppendUint32(packed, uint32(min(it.Waited, math.MaxUint32)))
+	packed = append(packed, byteOf(it.Zone.DryRun), byteOf(crowded))
+	last := int64(it.Waited)
+	if op == opSettle {
+		last = it.amount
+	}
+	packed = appendNumbers(packed, it.Cost, int64(it.ticket), last)
 	if it.report != nil {
 		return appendReport(packed, it.report)
 	}

@@ -76,6 +76,9 @@ func Run(t *testing.T, open Opener) {
 	for name, test := range calendarTimelines {
 		run(t, "calendar/"+name, test)
 	}
+	for name, test := range meterTimelines {
+		run(t, "meter/"+name, test)
+	}
 	for _, rule := range rules {
 		for _, algorithm := range algorithms.All {
 			if rule.needs == "" || algorithm.Takes(rule.needs) {

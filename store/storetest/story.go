@@ -87,6 +87,11 @@ func (o outcome) keep() {
 	call(o.story, o.story.store.Settle, o.Receipt().Keep())
 }
 
+func (o outcome) settlesAt(amount int64) outcome {
+	o.story.Helper()
+	return call(o.story, o.story.store.Settle, o.Receipt().At(amount))[0]
+}
+
 func (o outcome) refund() outcome {
 	o.story.Helper()
 	return call(o.story, o.story.store.Settle, o.Receipt().Refund())[0]

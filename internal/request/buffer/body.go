@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// MaxSize is the size of the largest body that Whole returns, in bytes.
+	// MaxSize is the size of the largest body that a key is read from, in bytes.
 	MaxSize = 1 << 20
 	// FreeSize is how much of a body needs no room in the pool. It is what Caddy
 	// lets the headers of any request take, and no flood keeps a login from it.
@@ -100,7 +100,7 @@ func (b *Body) freeIfUnused() {
 	}
 	// Of a body that was cut off, only the error is of any use.
 	cutOff := b.owners == 0 && b.end != nil && !errors.Is(b.end, io.EOF)
-	if array := b.data; cutOff && len(b.room) > 0 {
+	if array := b.data; cutOff && len(b.room) > 0 && cap(array) <= MaxSize+1 {
 		b.pool.spare.Put(&array)
 	}
 	if consumed || cutOff {
@@ -112,16 +112,16 @@ func (b *Body) freeIfUnused() {
 	b.room = nil
 }
 
-// Whole returns the body if all of it is here. Given neither that nor an error, it
-// is still on its way, or found no room. The next handler reads the same bytes, so
-// the caller must not change them.
-func (b *Body) Whole() (data []byte, err error) {
+// Whole returns the body if all of it is here, and it has no more than most bytes. Given
+// neither that nor an error, it is still on its way, or found no room. The next handler
+// reads the same bytes, so the caller must not change them.
+func (b *Body) Whole(most int64) (data []byte, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	_, overOuterLimit := errors.AsType[*http.MaxBytesError](b.end)
 	switch {
-	case b.declared > MaxSize || len(b.data) > MaxSize:
-		return nil, errTooLarge
+	case max(b.declared, int64(len(b.data))) > most:
+		return nil, TooLarge(most)
 	case b.end == nil || b.noRoom != nil:
 		return nil, nil
 	case overOuterLimit:

@@ -48,7 +48,7 @@ func begin(t *testing.T, pool *Pool, client, size, sent int) *upload {
 		}
 	}()
 	go func() {
-		_, err := u.body.Load(u, u.request)
+		_, err := u.body.Load(u, u.request, MaxSize)
 		if u.loaded <- err; err != nil {
 			u.body.Release()
 		}
@@ -68,31 +68,52 @@ func (u *upload) ends(t *testing.T, want error, after time.Duration) {
 }
 
 func TestNextHandlerGetsEveryByte(t *testing.T) {
-	for _, tt := range []struct {
-		size   int
-		length int64
-		want   error
-	}{
-		{10, 10, nil},
-		{0, chunked, nil},
-		{FreeSize + 1, chunked, nil},
-		{MaxSize, MaxSize, nil},
-		{MaxSize, chunked, nil},
-		{MaxSize + 1, MaxSize + 1, errTooLarge},
-		{2 * MaxSize, chunked, errTooLarge},
-		{2 * MaxSize, 10, errTooLarge},
+	const large = 32 * MaxSize
+	for _, tt := range []struct{ size, length, most int64 }{
+		{10, 10, MaxSize},
+		{0, chunked, MaxSize},
+		{FreeSize + 1, chunked, MaxSize},
+		{MaxSize, MaxSize, MaxSize},
+		{MaxSize, chunked, MaxSize},
+		{MaxSize + 1, MaxSize + 1, MaxSize},
+		{2 * MaxSize, chunked, MaxSize},
+		{2 * MaxSize, 10, MaxSize},
+		{large, large, large},
+		{large, chunked, large},
+		{large + 1, chunked, large},
 	} {
-		sent := strings.Repeat("0123456789", tt.size/10+1)[:tt.size]
+		sent := strings.Repeat("0123456789", int(tt.size/10+1))[:tt.size]
 		pool, r := NewPool(), requestWith(iotest.HalfReader(strings.NewReader(sent)), tt.length)
 		for range 2 { // two handlers on one route
-			if data, err := pool.Attach(r, address(1)).Load(nil, r); !errors.Is(err, tt.want) || err == nil && string(data) != sent {
+			if data, err := pool.Attach(r, address(1)).Load(nil, r, tt.most); IsTooLarge(err) != (tt.size > tt.most) || !IsTooLarge(err) && string(data) != sent {
 				t.Errorf("%+v: %d bytes, %v", tt, len(data), err)
 			}
 		}
-		if got, err := io.ReadAll(r.Body); string(got) != sent || err != nil || len(pool.shares) > 0 {
-			t.Errorf("%+v: the next handler got %d bytes and %v, and %d shares are held", tt, len(got), err, len(pool.shares))
+		got, err := io.ReadAll(r.Body)
+		if held := len(pool.shares) + len(pool.large.shares); string(got) != sent || err != nil || held > 0 {
+			t.Errorf("%+v: the next handler got %d bytes and %v, and %d shares are held", tt, len(got), err, held)
 		}
 	}
+}
+
+func TestLargeBodiesHaveAShareAndLeaveRoomForSmallOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const large = 32 * MaxSize
+		pool, text := NewPool(), strings.Repeat("x", large)
+		load := func(client, size int) error {
+			r := requestWith(strings.NewReader(text[:size]), int64(size))
+			_, err := pool.Attach(r, address(client)).Load(nil, r, large)
+			return err
+		}
+		for i, want := range []error{nil, nil, errShareFull} {
+			if err := load(1, large); !errors.Is(err, want) {
+				t.Errorf("body %d: %v, want %v", i+1, err, want)
+			}
+		}
+		if err := errors.Join(load(2, large), load(1, MaxSize)); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestFailureIsRepeatedToTheNextHandler(t *testing.T) {
@@ -101,7 +122,7 @@ func TestFailureIsRepeatedToTheNextHandler(t *testing.T) {
 		errOverOuterLimit: http.MaxBytesReader(nil, io.NopCloser(strings.NewReader("email=a")), 5),
 	} {
 		r := requestWith(source, chunked)
-		if _, err := NewPool().Attach(r, address(1)).Load(nil, r); !errors.Is(err, want) {
+		if _, err := NewPool().Attach(r, address(1)).Load(nil, r, MaxSize); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
 		if got, err := io.ReadAll(r.Body); string(got) != "email" || err == nil {
@@ -170,7 +191,7 @@ func TestReadingAheadWithoutRoomLosesNothing(t *testing.T) {
 		body.Keep()
 		<-body.ReadAheadForWhole()
 		got, _ := io.ReadAll(r.Body)
-		if whole, err := body.Whole(); string(got) != sent || err != nil || (whole != nil) != (i < 24) {
+		if whole, err := body.Whole(MaxSize); string(got) != sent || err != nil || (whole != nil) != (i < 24) {
 			t.Errorf("body %d: %d bytes passed and %d were kept, %v", i, len(got), len(whole), err)
 		}
 	}

@@ -72,8 +72,9 @@ func (b *Body) fill(p plan) {
 }
 
 // nextSize takes few steps up to MaxSize, since bodies that each hold a part could
-// wait for each other. Past it, room follows the bytes that really arrive.
-func (b *Body) nextSize() int64 {
+// wait for each other. Past it, so does a body that is waited for; otherwise, room
+// follows the bytes that really arrive.
+func (b *Body) nextSize(p plan) int64 {
 	const usual = 128 << 10
 	have := int64(len(b.data))
 	size := 2 * have
@@ -84,6 +85,8 @@ func (b *Body) nextSize() int64 {
 		size = usual
 	case have <= MaxSize:
 		size = MaxSize
+	case p.patience != nil && (known || have > 2*MaxSize):
+		size = p.most
 	}
 	if b.declared >= have {
 		return min(size, b.declared)
@@ -93,7 +96,7 @@ func (b *Body) nextSize() int64 {
 
 // grow adds a byte beyond the size, for a read to find the end in.
 func (b *Body) grow(p plan) error {
-	size := b.nextSize()
+	size := b.nextSize(p)
 	if size > FreeSize {
 		more := size
 		if len(b.room) > 0 {
@@ -101,7 +104,7 @@ func (b *Body) grow(p plan) error {
 		}
 		b.pace.queued = true
 		b.mu.Unlock()
-		release, err := b.reserve(p, more)
+		release, err := b.reserve(p, size, more)
 		b.mu.Lock()
 		b.pace.begin(time.Now())
 		if err != nil {
@@ -113,11 +116,19 @@ func (b *Body) grow(p plan) error {
 	return nil
 }
 
-func (b *Body) reserve(p plan, size int64) (release func(), err error) {
+func (b *Body) reserve(p plan, size, more int64) (release func(), err error) {
 	if p.patience == nil {
-		return b.pool.reserveAhead(b.client, size)
+		return b.pool.reserveAhead(b.client, more)
 	}
-	return b.pool.reserve(p.patience, b.client, size)
+	return b.poolFor(size).reserve(p.patience, b.client, more)
+}
+
+// poolFor returns the pool in which a body that is waited for grows to a size.
+func (b *Body) poolFor(size int64) *Pool {
+	if size > MaxSize {
+		return b.pool.large
+	}
+	return b.pool
 }
 
 func (b *Body) ended(err error) {

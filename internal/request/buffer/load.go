@@ -46,9 +46,9 @@ func (p *pace) tooSlow(now time.Time, crowded bool) bool {
 	return !p.queued && (lag > maxLag || crowded && (lag > crowdedLag || now.Sub(p.began) > crowdedAge))
 }
 
-// Load waits for the whole body, and returns it or an error. w is the request's
-// response writer, through which a stalled read is ended.
-func (b *Body) Load(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+// Load waits for a whole body of up to most bytes, and returns it or an error. w is the
+// request's response writer, through which a stalled read is ended.
+func (b *Body) Load(w http.ResponseWriter, r *http.Request, most int64) ([]byte, error) {
 	patience := roomPatience
 	if r.ProtoMajor > 1 {
 		patience = multiplexedRoomPatience
@@ -60,7 +60,7 @@ func (b *Body) Load(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 
 	// A goroutine that was only reading ahead may stop short, for a second to go on.
 	for range 2 {
-		filled := b.start(plan{most: MaxSize, patience: ctx})
+		filled := b.start(plan{most: most, patience: ctx})
 		for done := false; !done; {
 			select {
 			case <-filled:
@@ -72,7 +72,7 @@ func (b *Body) Load(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 				}
 			}
 		}
-		if data, err := b.Whole(); data != nil || err != nil {
+		if data, err := b.Whole(most); data != nil || err != nil {
 			return data, err
 		}
 	}
@@ -84,7 +84,7 @@ func (b *Body) Load(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 func (b *Body) tooSlow(now time.Time) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.end == nil && b.pace.tooSlow(now, len(b.room) > 0 && b.pool.wanted.Load() > 0)
+	return b.end == nil && b.pace.tooSlow(now, len(b.room) > 0 && b.poolFor(int64(cap(b.data)-1)).wanted.Load() > 0)
 }
 
 // LeaveUnread makes an HTTP/1 server answer without waiting for the rest of the

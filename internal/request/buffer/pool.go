@@ -16,11 +16,15 @@ const (
 	shareSize = 24 << 20
 	// aheadSize leaves half of the pool to the bodies that keys are read from.
 	aheadSize = poolSize / 2
+	// What bodies take beyond MaxSize has a pool of its own, so that prompts keep out no login.
+	largePoolSize, largeShareSize = 256 << 20, 64 << 20
 )
 
 // A Pool is all the memory that a process spends on request bodies.
 type Pool struct {
 	bytes, ahead *semaphore.Weighted
+	shareSize    int64
+	large        *Pool
 	// wanted counts those who wait for the pool itself, not for their own share.
 	wanted atomic.Int64
 	// spare has the arrays of bodies that were cut off. As garbage, those of a flood
@@ -38,7 +42,13 @@ type share struct {
 
 // NewPool returns an empty one.
 func NewPool() *Pool {
-	return &Pool{bytes: semaphore.NewWeighted(poolSize), ahead: semaphore.NewWeighted(aheadSize), shares: map[netip.Addr]*share{}}
+	p := newPool(poolSize, shareSize)
+	p.ahead, p.large = semaphore.NewWeighted(aheadSize), newPool(largePoolSize, largeShareSize)
+	return p
+}
+
+func newPool(size, shareSize int64) *Pool {
+	return &Pool{bytes: semaphore.NewWeighted(size), shareSize: shareSize, shares: map[netip.Addr]*share{}}
 }
 
 func (p *Pool) array(size int) []byte {
@@ -98,7 +108,7 @@ func (p *Pool) join(client netip.Addr) *share {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.shares[client] == nil {
-		p.shares[client] = &share{bytes: semaphore.NewWeighted(shareSize)}
+		p.shares[client] = &share{bytes: semaphore.NewWeighted(p.shareSize)}
 	}
 	p.shares[client].users++
 	return p.shares[client]

@@ -12,6 +12,14 @@ import (
 // Patience is how long after the client has left a status is waited for.
 const Patience = 15 * time.Second
 
+// Status is Caddy's word for a client that left.
+const Status = 499
+
+// GotNoAnswer reports whether a status says no more than that the client has left.
+func GotNoAnswer(client context.Context, status int) bool {
+	return client.Err() != nil && (status == Status || status == http.StatusBadGateway)
+}
+
 // A Grace keeps one request going.
 type Grace struct {
 	request  *http.Request
