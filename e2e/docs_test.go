@@ -72,9 +72,10 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 
 // startRecipe runs the Caddyfile under a heading, with this machine as its proxy.
 func startRecipe(t *testing.T, heading, global string, backend http.HandlerFunc, env ...string) *site {
-	_, section, _ := strings.Cut(readFile(t, "../docs/recipes.md"), "## "+heading+"\n")
+	_, section, _ := strings.Cut(readFile(t, "../docs/recipes.md")+readFile(t, "../docs/meters.md"), "## "+heading+"\n")
 	caddyfile := strings.NewReplacer(
 		"http://example.com {", "{$SITE} {", "example.com {", "{$SITE} {", "localhost:3000", "{$APP}", "10.0.0.0/24", "127.0.0.1",
+		"localhost:11434", "{$APP}", "/srv/mirror", "{$ROOT}",
 	).Replace(caddyfileBlock.FindStringSubmatch(section)[1])
 	return start(t, global+withoutKeepAlive.Replace(caddyfile), append(env, startBackend(t, backend))...)
 }

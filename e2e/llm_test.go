@@ -232,3 +232,12 @@ func TestDryRunCountsTokensAndHoldsNoBody(t *testing.T) {
 	s.admits(c, 2, 2)
 	s.awaitMetric(decisions("m", "dry_run_refused"), 2)
 }
+
+func TestOllamaRecipe(t *testing.T) {
+	t.Parallel()
+	s := startRecipe(t, "An Ollama server", "", llmtest.NewServer().ServeHTTP, stillClock)
+	s.send(ask("ollama stream", "m", 100, "Mock-Input: 11995")).is(200)
+	s.send(ask("chat stream", "m", 100, "Mock-Input: 11995")).is(200)
+	s.uses(24_000, "tokens", "127.0.0.1")
+	s.send(ask("ollama", "m", 100)).is(429).has("Retry-After: 13").says("rate_limit_error")
+}

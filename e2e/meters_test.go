@@ -364,3 +364,59 @@ func TestDryRunPacesNothing(t *testing.T) {
 	s.uses(megabyte, "m")
 	s.awaitMetric(decisions("m", "dry_run_refused"), 1)
 }
+
+func TestForgeRecipe(t *testing.T) {
+	t.Parallel()
+	backend := newPricingBackend()
+	s := startRecipe(t, "A forge", "{\nservers {\ntrusted_proxies static 127.0.0.1\n}\n}\n", backend.serve, stillClock)
+	browse := func(client string, pages int, each time.Duration) {
+		t.Helper()
+		for range pages {
+			page := s.sendLater(get("/slow", from(client)), 1)
+			backend.holds(t, 1)
+			s.advance(each)
+			backend.letGo <- struct{}{}
+			page.are(1, 200)
+		}
+	}
+	browse("192.0.2.1", 100, 50*time.Millisecond)
+	browse("192.0.2.2", 8, 4*time.Second)
+	s.send(get("/", from("192.0.2.2"))).is(429)
+	s.send(get("/", from("192.0.2.1"))).is(200)
+}
+
+func TestMirrorRecipe(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	writeFile(t, filepath.Join(root, "file"), strings.Repeat("x", megabyte))
+	s := startRecipe(t, "A download mirror", "", echo, "ROOT="+root, stillClock)
+	body, _ := s.begin(get("/file"))
+	for range 4 {
+		if _, err := io.CopyN(io.Discard, body, megabyte/4); err != nil {
+			t.Fatal(err)
+		}
+		if used := s.inspect("speed", "127.0.0.1").Used; used < megabyte/5 {
+			t.Errorf("only %d bytes are waiting to leak", used)
+		}
+		s.advance(26 * time.Millisecond)
+	}
+	s.uses(megabyte, "volume", "127.0.0.1")
+}
+
+// These hashes name what running deployments hold.
+func TestEachUnitHasKeysOfItsOwn(t *testing.T) {
+	t.Parallel()
+	redis, app := redistest.Start(t), startBackend(t, endless)
+	s := start(t, metered("events 5000", "window 1h"), app, "REDIS_URL="+redis.URL())
+	for meter, key := range map[string]string{
+		"meter header X-Cost": "dWeQ6VY4xq92Mfz8DgmFeQ", "meter time": "1Wlio3dFmo-YX4f5Gh9tOw", "meter bytes": "OM6h8OWT2XzaOd8ZWkflJw",
+		"meter llm_tokens": "HlVR6GDjWoNuWrjcPpingw", "meter llm_tokens {\nprice * 1 1\n}": "iW2g8Sd0IVzp01yakSTtGA",
+	} {
+		s.Reload(metered(map[bool]string{false: "events 5000", true: "events 5s"}[meter == "meter time"], "window 1h", meter))
+		redis.Client().FlushAll(t.Context())
+		s.send(postJSON("/", "{}")).is(200)
+		if keys := redis.Client().Keys(t.Context(), "rl:v1:"+strings.Repeat("?", 22)).Val(); len(keys) != 1 || keys[0] != "rl:v1:"+key {
+			t.Errorf("%s has the keys %q", meter, keys)
+		}
+	}
+}

@@ -61,11 +61,12 @@ func (m *pacer) Write(p []byte) (written int, err error) {
 // awaitTurn reports false if the client has left. A turn has to outlast the trip to the store,
 // or the bucket would stand idle until the next is booked.
 func (m *pacer) awaitTurn(atHand int64) bool {
-	ahead := m.sent / bookedPart
+	worth := func(d time.Duration) int64 { return int64(m.perSecond * d.Seconds()) }
+	ahead := max(m.sent/bookedPart, worth(2*m.roundTrip))
 	if m.length > m.sent {
 		ahead = m.length - m.sent
 	}
-	m.booked = min(max(atHand, ahead)-m.credit, max(leastTurn, int64(m.perSecond*max(turnTime, 2*m.roundTrip).Seconds())))
+	m.booked = min(max(atHand, ahead)-m.credit, max(leastTurn, worth(turnTime), worth(2*m.roundTrip)))
 	m.credit += m.booked
 
 	asked := m.Now()

@@ -30,9 +30,7 @@ func (w meteredWriter) Write(data []byte) (int, error) {
 var pieces = sync.Pool{New: func() any { return new([meter.PieceSize]byte) }}
 
 func (w meteredWriter) ReadFrom(source io.Reader) (int64, error) {
-	if w.commit(http.StatusOK); w.body == io.Writer(w.ResponseWriter) {
-		return w.writer.ReadFrom(source) // no meter wants the body
-	}
+	w.commit(http.StatusOK)
 	piece := pieces.Get().(*[meter.PieceSize]byte)
 	defer pieces.Put(piece)
 	return io.CopyBuffer(w.body, source, piece[:])
