@@ -112,6 +112,7 @@ func TestWhatIsNoCompletionCosts(t *testing.T) {
 		f.next().send(get("/v1/models")).is(200)
 		f.next().send(postJSON("/v1/messages/count_tokens", `{"messages":[]}`)).is(200)
 		f.next().send(get("/v1/realtime", "Connection: Upgrade", "Upgrade: WebSocket")).is(400).says(`"type":"invalid_request_error","code":"unmetered_protocol"`)
+		f.next().send(postJSON("/v1/completions", `{"stream":true,"stream_options":{},"stream_options":{}}`)).is(400).says("ambiguous_body")
 		f.spends(25)
 		f.next().send(postJSON("/v1/files", "not JSON")).is(200).has("RateLimit-Remaining: 98976")
 		f.spends(1024)
@@ -132,6 +133,17 @@ func TestBodiesOfUpTo32MiBPass(t *testing.T) {
 
 	s.open("/v1/chat/completions", "Content-Type: application/json", fmt.Sprint("Content-Length: ", most+1)).reply().is(413).says("larger than 32 MiB")
 	s.send(call{"POST /v1/files", []string{"Content-Type: audio/wav"}, strings.Repeat("x", most+1)}).is(200).says(fmt.Sprint(most + 1))
+}
+
+func TestKeyIsStillReadFromNoMoreThanAMiB(t *testing.T) {
+	t.Parallel()
+	_, app := startModel(t)
+	s := start(t, strings.Replace(tokenZone("100000"), "key static", "key {body.model}", 1), "REDIS_URL=memory", app)
+	c := ask("chat stream", "ann", 5)
+	s.send(c).is(200)
+	s.uses(25, "m", "ann")
+	c.body += strings.Repeat(" ", 1<<20)
+	s.send(c).is(413).says("larger than 1 MiB")
 }
 
 func TestFaultsOfOtherGateways(t *testing.T) {
@@ -213,7 +225,8 @@ func TestReserveCapsAReservationAndAFreeModelNeedsNone(t *testing.T) {
 	t.Parallel()
 	_, app := startModel(t)
 	s := start(t, metered("events 1", "window day", "notify_at 100%", "meter llm_tokens {\nreserve 0.25\nprice local-* 0 0\nprice * 1000 1000\n}"), "REDIS_URL=memory", app)
-	s.admits(ask("chat", "m", 100_000, "Mock-Input: 245"), 5, 4)
+	s.send(ask("chat", "m", 100_000, "Mock-Input: 245")).is(200).has("RateLimit-Limit:")
+	s.admits(ask("chat", "m", 100_000, "Mock-Input: 245"), 4, 3)
 	s.send(ask("chat", "local-1", 100_000)).is(200).has("RateLimit-Limit:")
 	s.AwaitLog(`"percent":100,"used":1.00,"limit":1.00`)
 	s.command([]string{"top"}, 0, "1.00 static 1.00 1.00")

@@ -225,6 +225,14 @@ func TestTimeMeterChargesOnlyTheBackendsTime(t *testing.T) {
 		f.spends(200)
 
 		node := f.next()
+		leaving := node.open("/slow", "Content-Length: 0")
+		backend.holds(t, 1)
+		_ = leaving.Close()
+		node.awaitMetric("waiting", 1)
+		f.advance(4 * time.Second)
+		backend.letGo <- struct{}{}
+		f.spends(4000)
+
 		page = node.sendLater(get("/slow?held=1"), 2)
 		takes(0)
 		page.are(1, 200)
@@ -275,7 +283,7 @@ func endless(w http.ResponseWriter, r *http.Request) {
 const identity = "Accept-Encoding: identity"
 
 func TestBytesMeterCountsWhatIsSent(t *testing.T) {
-	onEachFleet(t, mirror(t, "events 1.5MB", "window day"), func(t *testing.T, f *fleet) {
+	onEachFleet(t, mirror(t, "events 1.5MB", "window day", "role {query.plan} {\npro 2GiB\n}"), func(t *testing.T, f *fleet) {
 		for want, c := range map[int]call{
 			megabyte: get("/file", identity), 1000: get("/file", "Range: bytes=500-1499"), 5: get("/word"), 300_000: get("/proxied", identity),
 		} {
@@ -300,6 +308,7 @@ func TestBytesMeterCountsWhatIsSent(t *testing.T) {
 			t.Errorf("the download that went beyond the quota was cut at %d", len(whole.body))
 		}
 		f.next().send(get("/word")).is(429).has("Retry-After: 86400")
+		f.next().send(get("HEAD /word?plan=pro")).is(200).has("RateLimit-Limit: 2147483648")
 		f.makes(1, "override", "m", "--add", "1GB")
 		f.next().send(get("/word")).is(200).has("RateLimit-Limit: 1001500000")
 		f.next().command([]string{"status"}, 0, "1.5MB/day")

@@ -29,6 +29,7 @@ func (client) Pause() func()            { return func() {} }
 type desk struct {
 	*testing.T
 	*limiter.Waiter
+	store  store.Store
 	closed chan struct{}
 }
 
@@ -38,8 +39,8 @@ func newWaiter(s store.Store, closeStore func()) *limiter.Waiter {
 
 func atDesk(t *testing.T, test func(d desk)) {
 	synctest.Test(t, func(t *testing.T) {
-		d := desk{T: t, closed: make(chan struct{})}
-		d.Waiter = newWaiter(memory.New(nil), func() { close(d.closed) })
+		d := desk{T: t, store: memory.New(nil), closed: make(chan struct{})}
+		d.Waiter = newWaiter(d.store, func() { close(d.closed) })
 		test(d)
 		d.Retire()
 		<-d.closed
@@ -180,6 +181,21 @@ func TestLongAttemptsInFlightStartNoBan(t *testing.T) {
 		upload.Settle(func(int) (int64, bool) { return 0, true })
 		upload.End()
 		d.crowd(1, 0, false, []float64{0}, limit)
+	})
+}
+
+func TestOnlyWhatIsStillUnsettledIsRenewed(t *testing.T) {
+	atDesk(t, func(d desk) {
+		early, late := failuresOnly(delayed(2)), storetest.Metered(algorithms.FixedWindow, 1, 24*time.Hour)
+		stream := d.admit(d.Context(), early, late)
+		defer stream.End()
+		stream.Settle(func(i int) (int64, bool) { return 1, i == 0 })
+		checks := []store.Check{stream.Results[0].Check, stream.Results[1].Check}
+		d.store.Reserve(checks[:1]) // as by a node that then dies
+		time.Sleep(10 * time.Minute)
+		if after := d.Peek(checks); after[0].Pending != 0 || after[1].Pending != 1 {
+			d.Errorf("%d and %d are pending", after[0].Pending, after[1].Pending)
+		}
 	})
 }
 
