@@ -89,7 +89,8 @@ func (a *App) Cleanup() error {
 	}
 	a.engine.Queue.Revise() // the next config is running by now
 	if caddy.Exiting() {
-		a.engine.Save() // the last requests have ended by now
+		a.metered.CutOff() // the grace period is over by now
+		a.engine.Save()
 	}
 	return a.releaseBackend(a.backend)
 }

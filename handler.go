@@ -83,6 +83,9 @@ func (h *Handler) Provision(ctx caddy.Context) (err error) {
 		return err
 	}
 
+	if h.policy.HasMeters {
+		server.expectMeters()
+	}
 	h.route, h.waiter, h.responder = server.routeTo(&h.HandlerOptions, app.bodies), app.backend.Waiter, server.responder
 	h.app = app
 	h.observer, err = observe.New(ctx, h.policy, app.counters, app.backend.Backend)

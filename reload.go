@@ -13,6 +13,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/observe"
 	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
+	"github.com/caddysluice/caddy-sluice/internal/request/cutoff"
 	"github.com/caddysluice/caddy-sluice/store/lease"
 	"github.com/caddysluice/caddy-sluice/store/redis"
 )
@@ -31,6 +32,7 @@ type nodeState struct {
 	engine   *engine.Engine
 	counters *observe.Counters
 	bodies   *buffer.Pool
+	metered  cutoff.List
 	backends *caddy.UsagePool // of *sharedBackend, by backendID
 }
 

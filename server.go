@@ -11,6 +11,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/request"
 	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
+	"github.com/caddysluice/caddy-sluice/internal/request/cutoff"
 	"github.com/caddysluice/caddy-sluice/internal/respond"
 )
 
@@ -21,6 +22,8 @@ type server struct {
 	responder *respond.Responder
 	// provisionedTree has the handlers themselves, not their JSON. It is for requests only.
 	provisionedTree func() *audit.Tree
+	// expectMeters lets its requests be cut off on exit.
+	expectMeters func()
 }
 
 // serverOf audits a server when its first handler is provisioned, which is before
@@ -41,7 +44,8 @@ func (a *App) serverOf(ctx caddy.Context) (*server, error) {
 	a.servers[httpServer] = &server{
 		Server:          httpServer,
 		clientIPs:       &clientIPFinder{server: httpServer, log: ctx.Logger()},
-		responder:       &respond.Responder{Server: httpServer, HasErrorRoutes: tree.HasErrorRoutes, DeferredHeaders: tree.DeferredHeaders},
+		responder:       &respond.Responder{Server: httpServer, HasErrorRoutes: tree.HasErrorRoutes, DeferredHeaders: tree.DeferredHeaders, Metered: &a.metered},
+		expectMeters:    sync.OnceFunc(func() { httpServer.RegisterConnContext(cutoff.WithConn) }),
 		provisionedTree: sync.OnceValue(func() *audit.Tree { return audit.ReadTree(httpServer) }),
 	}
 	return a.servers[httpServer], tree.Check(a.warnings, a.definitionsIn(ctx))

@@ -88,7 +88,9 @@ func (a *Account) Reserve(l *Limit, now Micros, cost int64, slot Ticket, r *Resu
 // Ban starts the ban that a result of Look calls for, if any, and reports
 // whether it did. A ban that is running is not extended.
 func (a *Account) Ban(l *Limit, now Micros, r *Result) bool {
-	if r.Verdict != Refused || l.Ban == 0 || r.Ban > 0 {
+	// A meter's reservation is a guess, and one that does not fit is no offence.
+	hasQuotaLeft := l.Metered && r.Used-r.Pending < l.Capacity()
+	if r.Verdict != Refused || l.Ban == 0 || r.Ban > 0 || hasQuotaLeft {
 		return false
 	}
 	a.bannedUntil = now + l.Ban

@@ -59,6 +59,10 @@ local function look(a, limit, now, cost)
   return ALLOWED, used, pending, turn_at > now and turn_at - now or 0, 0
 end
 
+local function earns_ban(limit, used, pending)
+  return not limit.metered or used - pending >= limit.capacity
+end
+
 local function settle(a, limit, now, cost, amount, ticket)
   if limit.reserves == PENDING then
     local marks = a.marks

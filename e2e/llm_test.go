@@ -23,9 +23,11 @@ func startModel(t *testing.T) (*llmtest.Server, string) {
 		switch r.URL.Path {
 		case "/auth":
 			w.Header().Set("X-User", r.Header.Get("X-Api-Key")+strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
-		case "/v1/models", "/v1/files", "/v1/messages/count_tokens":
+		case "/health", "/v1/audio", "/v1/messages/count_tokens":
 			n, _ := io.Copy(io.Discard, r.Body)
 			fmt.Fprintf(w, `{"bytes":%d}`, n)
+		case "/v1/batches/1":
+			fmt.Fprint(w, `{"usage":{"input_tokens":2000000}}`)
 		default:
 			model.ServeHTTP(w, r)
 		}
@@ -104,17 +106,48 @@ func TestStreamThatIsBrokenOffCostsItsInputAndWhatWasSent(t *testing.T) {
 	}, app)
 }
 
+func TestStreamThatAnExitCutsOffIsSettled(t *testing.T) {
+	t.Parallel()
+	_, app := startModel(t)
+	caddyfile := strings.Replace(tokenZone("100000"), "servers {", "grace_period 10ms\nservers {", 1)
+	for _, store := range []string{"memory", redistest.Start(t).URL()} {
+		env := []string{app, "REDIS_URL=" + store, "XDG_DATA_HOME=" + t.TempDir()}
+		s := start(t, caddyfile, env...)
+		body, _ := s.begin(ask("anthropic stream", "m", 64_000, "Mock-Pause: 7"))
+		for lines, words := bufio.NewScanner(body), 0; words < 4 && lines.Scan(); {
+			words += strings.Count(lines.Text(), llmtest.Word)
+		}
+		s.Stop()
+		start(t, caddyfile, env...).uses(20+4, "m")
+	}
+}
+
+func TestAmountIsExactThroughAStallOfRedis(t *testing.T) {
+	t.Parallel()
+	_, app := startModel(t)
+	redis := redistest.Start(t)
+	s := start(t, strings.Replace(tokenZone("100000"), "timeout 20s", "timeout 500ms", 1), app, "REDIS_URL="+redis.URL())
+	other := start(t, tokenZone("100000"), app, "REDIS_URL="+redis.URL())
+	s.send(ask("chat", "m", 5000)).is(200)
+	redis.Freeze()
+	s.admits(ask("chat", "m", 5000), 4, 4)
+	redis.Thaw()
+	other.uses(5*25, "m")
+}
+
 func TestWhatIsNoCompletionCosts(t *testing.T) {
 	_, app := startModel(t)
 	onEachFleet(t, tokenZone("100000"), func(_ *testing.T, f *fleet) {
 		f.next().send(ask("chat", "m", 5)).is(200)
 		f.next().send(postJSON("/v1/unknown", `{"max_tokens":5}`)).is(400)
-		f.next().send(get("/v1/models")).is(200)
-		f.next().send(postJSON("/v1/messages/count_tokens", `{"messages":[]}`)).is(200)
-		f.next().send(get("/v1/realtime", "Connection: Upgrade", "Upgrade: WebSocket")).is(400).says(`"type":"invalid_request_error","code":"unmetered_protocol"`)
-		f.next().send(postJSON("/v1/completions", `{"stream":true,"stream_options":{},"stream_options":{}}`)).is(400).says("ambiguous_body")
+		f.next().send(get("/health")).is(200)
+		f.next().send(postJSON("/v1/messages/count_tokens", `{"messages":[]}`)).is(200).has("RateLimit-Remaining: 99974")
+		f.next().send(get("/v1/realtime", "Connection: Upgrade", "Upgrade: WebSocket")).is(400).says(`"type":"invalid_request_error","code":"unmetered_request"`)
+		f.next().send(postJSON("/v1/completions", `{"stream":true,"stream_options":{},"stream_options":{}}`)).is(400).says("stream_options is repeated")
+		f.next().send(postJSON("/v1/responses", `{"background":true}`)).is(400).says("give max_output_tokens")
+		f.next().send(get("/v1/batches/1")).is(200).has("RateLimit-Limit:")
 		f.spends(25)
-		f.next().send(postJSON("/v1/files", "not JSON")).is(200).has("RateLimit-Remaining: 98976")
+		f.next().send(postJSON("/v1/audio", "not JSON")).is(200).has("RateLimit-Remaining: 98976")
 		f.spends(1024)
 		f.next().send(ask("chat", "m", 5, "Mock-Input: -900", "Mock-Output: 0")).is(200)
 		f.spends(19 + 5) // its reservation
@@ -132,7 +165,7 @@ func TestBodiesOfUpTo32MiBPass(t *testing.T) {
 	s.uses(25, "m")
 
 	s.open("/v1/chat/completions", "Content-Type: application/json", fmt.Sprint("Content-Length: ", most+1)).reply().is(413).says("larger than 32 MiB")
-	s.send(call{"POST /v1/files", []string{"Content-Type: audio/wav"}, strings.Repeat("x", most+1)}).is(200).says(fmt.Sprint(most + 1))
+	s.send(call{"POST /v1/audio", []string{"Content-Type: audio/wav"}, strings.Repeat("x", most+1)}).is(200).says(fmt.Sprint(most + 1))
 }
 
 func TestKeyIsStillReadFromNoMoreThanAMiB(t *testing.T) {

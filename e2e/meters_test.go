@@ -212,7 +212,7 @@ func TestTimeMeterChargesOnlyTheBackendsTime(t *testing.T) {
 		page := f.next().sendLater(get("/slow"), 1)
 		takes(1500 * time.Millisecond)
 		page.next().is(200).has("RateLimit-Limit: 20000", "RateLimit-Remaining: 18500")
-		f.next().command([]string{"inspect", "m"}, 0, "limit 20000 milliseconds (20s) used 1500 milliseconds (1.5s)")
+		f.next().command([]string{"inspect", "m"}, 0, "limit 20000 (20s) used 1500 (1.5s)", "unit milliseconds")
 		f.spends(1500)
 
 		upload := f.next().open("/slow", "Content-Length: 4")
@@ -364,6 +364,13 @@ func TestPacedDownloadIsNotCutByAFailedStoreOrATimeout(t *testing.T) {
 	if n, err := io.Copy(io.Discard, body); n != megabyte || err != nil {
 		t.Errorf("%d bytes, %v", n, err)
 	}
+}
+
+func TestCostDoesNotSlowAPacedZone(t *testing.T) {
+	t.Parallel()
+	s := start(t, mirror(t, "algorithm leaky_bucket", "events 1 MB", "window 1s", "cost 50MB"), "REDIS_URL=memory", "APP=127.0.0.1:1", stillClock)
+	s.admits(get("/word"), 3, 3)
+	s.uses(15, "m")
 }
 
 func TestDryRunPacesNothing(t *testing.T) {

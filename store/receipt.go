@@ -19,11 +19,13 @@ func (r *Result) Receipt() Receipt { return Receipt{r.Check, r.ticket, r.spentAt
 type Settlement struct {
 	Receipt
 	Amount int64
+	// Again is set if it may have arrived before. Only one that IsMetered may be sent again.
+	Again bool
 }
 
 // At settles the reservation at an amount. That may be above its cost only if it is pending
 // under a metered limit.
-func (r Receipt) At(amount int64) Settlement { return Settlement{r, amount} }
+func (r Receipt) At(amount int64) Settlement { return Settlement{Receipt: r, Amount: amount} }
 
 // Keep settles the reservation at its full cost.
 func (r Receipt) Keep() Settlement { return r.At(r.Cost) }
@@ -48,6 +50,12 @@ func (r *Result) Date(at algorithms.Micros) { r.spentAt = at }
 
 // SpentAt is what Date was given, or 0.
 func (r Receipt) SpentAt() algorithms.Micros { return r.spentAt }
+
+// IsMetered reports whether a shared store keeps the reservation by its Request, and so can
+// tell whether it has it. If not, it charges a settlement's whole amount.
+func (r Receipt) IsMetered() bool {
+	return r.Limit.Metered && r.Limit.Reserves == algorithms.Pending && r.Cost > 0
+}
 
 // Ticket is the one that the reservation was issued.
 func (r Receipt) Ticket() algorithms.Ticket { return r.ticket }

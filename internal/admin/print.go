@@ -87,7 +87,7 @@ func printStatus(w io.Writer, report statusReport) {
 // exactly adds the count to a size or a time.
 func (report keyReport) exactly(number json.Number) string {
 	if report.Unit == config.Bytes || report.Unit == config.Milliseconds {
-		return fmt.Sprintf("%s %s (%s)", number, report.Unit, report.Unit.Show(number))
+		return fmt.Sprintf("%s (%s)", number, report.Unit.Show(number))
 	}
 	return string(number)
 }
@@ -121,6 +121,9 @@ func printKey(w io.Writer, report keyReport) {
 	}
 	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%s\nused\t%s\nremaining\t%s\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
 		report.Zone, plain(report.Key), limit, report.exactly(report.Used), remaining, formatSeconds(report.Reset), bannedFor(report.BanEnds), next, report.Store)
+	if report.Unit != config.Requests {
+		fmt.Fprintf(w, "unit\t%s\n", report.Unit)
+	}
 	for _, e := range report.Entries {
 		fmt.Fprintf(w, "entry\t%s\n", e.summary())
 	}

@@ -103,6 +103,8 @@ func (m *Meter) validate(algorithm *algorithms.Algorithm) error {
 	}
 	unit := m.Unit()
 	switch isLLM := unit == Tokens || unit == Money; {
+	case m.Type == "":
+		return Mistake("type", "is required: write header, time, bytes or llm_tokens")
 	case unit == Requests:
 		return fmt.Errorf("%.64q is unknown: %s", m.Type, meterUsage)
 	case algorithm.Queues && unit != Bytes:
@@ -121,8 +123,8 @@ func (m *Meter) checkPrices() error {
 	for i, p := range m.Prices {
 		covers := func(earlier Price) bool { return llm.Price{Pattern: earlier.Model}.Matches(p.Model) }
 		err := cmp.Or(Money.check("input", p.Input, 0), Money.check("output", p.Output, 0), Money.check("cached input", cmp.Or(p.CachedInput, "0"), 0))
-		if p.Model == "" {
-			err = errors.New("needs a model's name, or a pattern such as large-*")
+		if p.Model == "" || p.Input == "" || p.Output == "" {
+			err = errors.New("needs a model, an input and an output")
 		} else if earlier := slices.IndexFunc(m.Prices[:i], covers); earlier >= 0 {
 			err = fmt.Errorf("never applies, since %s comes first: move it up, or remove it", m.Prices[earlier].Model)
 		}

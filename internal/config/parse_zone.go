@@ -57,6 +57,7 @@ func windowOptions(z *Zone) options {
 }
 
 func (z *Zone) parseEvents(l *line) (err error) {
+	l.joinUnits()
 	numbers := 1
 	if len(l.args) > 0 && strings.Contains(l.args[0], "{") {
 		z.MaxEventsFrom, numbers = expandBody(l.args[0]), 2
@@ -122,6 +123,7 @@ func (z *Zone) parseRoles(l *line) error {
 }
 
 func parseRoleLimit(l *line) (limit RoleLimit, err error) {
+	l.joinUnits()
 	if err := l.expect(1, 2, "<events> [<burst>]"); err != nil {
 		return limit, err
 	}

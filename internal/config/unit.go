@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,7 +53,22 @@ const (
 
 const millionths = 1_000_000
 
-var moneyText = regexp.MustCompile(`^\d{1,20}(\.\d{1,6}0*)?$`)
+var (
+	moneyText = regexp.MustCompile(`^\d{1,20}(\.\d{1,6}0*)?$`)
+	unitWord  = regexp.MustCompile(`(?i)^([kmgt]i?b|b|ms|s|m|h)$`)
+	// meteredText is what only a meter's unit could read.
+	meteredText = regexp.MustCompile(`(?i)^\d+(\.\d\d|(\.\d+)? ?([kmgt]i?b|m?s))$`)
+	mayBeBits   = regexp.MustCompile(`[KMGT]i?b$`)
+)
+
+// joinUnits makes one argument of "10 GB".
+func (l *line) joinUnits() {
+	for i := len(l.args) - 1; i > 0; i-- {
+		if unitWord.MatchString(l.args[i]) {
+			l.args = slices.Replace(l.args, i-1, i+1, l.args[i-1]+l.args[i])
+		}
+	}
+}
 
 // Parse takes plain digits in any unit.
 func (u Unit) Parse(amount Amount) (int64, error) {
@@ -65,6 +81,8 @@ func (u Unit) Parse(amount Amount) (int64, error) {
 	case u == Milliseconds:
 		d, err := ParseDuration(text)
 		return int64((time.Duration(d) + time.Millisecond - 1) / time.Millisecond), err
+	case u == Bytes && mayBeBits.MatchString(text):
+		return 0, fmt.Errorf("%.64q could be bits: write bytes, with a capital B", text)
 	case u == Bytes:
 		// The library would read 1,5GB as 15GB.
 		size, err := humanize.ParseBytes(text)
@@ -72,6 +90,8 @@ func (u Unit) Parse(amount Amount) (int64, error) {
 			return 0, fmt.Errorf("%.64q is not a size: write a number and a unit, such as 500kB, 5MiB or 1.5GB", text)
 		}
 		return int64(size), nil
+	case meteredText.MatchString(text):
+		return 0, fmt.Errorf("%q is not a whole number: a size, a time or money belongs in a zone with meter bytes, meter time or a price", text)
 	}
 	return n, err
 }

@@ -40,7 +40,7 @@ func (v *Value) Size() int64 { return v.End - v.Start - 2 }
 func (v *Value) Is(literal string) bool { return v.Kind == Literal && string(v.Head) == literal }
 
 // A Scanner visits each value once for each label of its path.
-type Scanner[L any] struct {
+type Scanner[L comparable] struct {
 	tree  *Tree[L]
 	visit func(L, *Value)
 
@@ -58,14 +58,14 @@ type Scanner[L any] struct {
 	head                         [MaxHead]byte
 }
 
-type container[L any] struct {
+type container[L comparable] struct {
 	path          *Tree[L]
 	kind          Kind
 	member, start int64
 }
 
 // New returns a scanner that is before its first document.
-func New[L any](tree *Tree[L], visit func(L, *Value)) *Scanner[L] {
+func New[L comparable](tree *Tree[L], visit func(L, *Value)) *Scanner[L] {
 	return &Scanner[L]{tree: tree, visit: visit}
 }
 

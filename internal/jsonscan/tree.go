@@ -1,6 +1,7 @@
 package jsonscan
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -8,7 +9,7 @@ import (
 )
 
 // A Tree is the paths to look for, each with its labels. The zero value has none.
-type Tree[L any] struct {
+type Tree[L comparable] struct {
 	name   string
 	labels []L
 	// members are by the length of their names.
@@ -22,7 +23,9 @@ func (t *Tree[L]) Add(path string, label L) {
 	for step := range strings.FieldsSeq(strings.NewReplacer("[]", " [] ", ".", " ").Replace(path)) {
 		t = t.grow(step)
 	}
-	t.labels = append(t.labels, label)
+	if !slices.Contains(t.labels, label) {
+		t.labels = append(t.labels, label)
+	}
 }
 
 func (t *Tree[L]) grow(step string) *Tree[L] {

@@ -32,13 +32,16 @@ type Request struct {
 	UsageEdit *Edit
 	// Ambiguous is set if no edit could be sure to.
 	Ambiguous bool
+	// Unbounded is set if it runs in the background, where no usage is seen, and has no output cap.
+	Unbounded bool
 
 	// models are all that a backend could take it to name.
 	models []string
 	// input is the estimate for a response that reports none.
 	input int64
-	// isFree is set if an answer without usage or text has cost nothing.
-	isFree bool
+	// isFree is set if an answer without usage or text has cost nothing, and embeds if it has cost the input.
+	isFree, embeds bool
+	inBackground   bool
 }
 
 // An Edit puts Text in the place of a body's bytes from Start to End.
@@ -56,18 +59,16 @@ const (
 	choicesField
 	mediaField
 	streamField
+	backgroundField
 	optionsField
 	includeUsageField
 )
 
 var requestTree = func() *jsonscan.Tree[requestField] {
-	tree, added := new(jsonscan.Tree[requestField]), map[string]bool{}
+	tree := new(jsonscan.Tree[requestField])
 	add := func(field requestField, paths string) {
 		for path := range strings.FieldsSeq(paths) {
-			if !added[path] {
-				tree.Add(path, field)
-			}
-			added[path] = true
+			tree.Add(path, field)
 		}
 	}
 	add(wholeRequest, ".")
@@ -79,6 +80,7 @@ var requestTree = func() *jsonscan.Tree[requestField] {
 		add(capField, a.caps)
 		add(choicesField, a.choices)
 		add(mediaField, a.media)
+		add(backgroundField, a.background)
 	}
 	return tree
 }()
@@ -90,9 +92,14 @@ var modelInPath = regexp.MustCompile(`/models/([^/:]{1,256}):\w+/?$`)
 // body that is no JSON object, or is nil because it was not read, gets the default estimate.
 func ReadRequest(urlPath string, size int64, body []byte) *Request {
 	r := &Request{Estimate: Tokens{Output: defaultOutput}, input: tokensIn(max(size, int64(len(body))))}
-	r.isFree = size == 0 || isEndpoint(urlPath, func(a *api) string { return a.free })
+	at := endpointOf(urlPath)
+	r.isFree, r.embeds = size == 0, at.is(func(a *api) string { return a.embeds })
 	if match := modelInPath.FindStringSubmatch(urlPath); match != nil {
 		r.models = append(r.models, match[1])
+	}
+	if at.is(func(a *api) string { return a.free }) {
+		r.isFree, r.Estimate = true, Tokens{Input: 1} // it is still measured, in case the backend routes it otherwise
+		return r
 	}
 	if !bytes.HasPrefix(bytes.TrimLeft(body, "\uFEFF \t\r\n"), []byte("{")) {
 		return r
@@ -106,7 +113,8 @@ func ReadRequest(urlPath string, size int64, body []byte) *Request {
 	r.models, r.input = found.models, tokensIn(found.whole.End-found.mediaSize)+found.media*mediaTokens
 	output := float64(cmp.Or(found.cap, defaultOutput)) * float64(found.choices)
 	r.Estimate = Tokens{Input: r.input, Output: int64(min(output, algorithms.MaxEvents))}
-	if found.streams && isEndpoint(urlPath, func(a *api) string { return a.silent }) {
+	r.inBackground, r.Unbounded = found.inBackground, found.inBackground && found.cap == 0
+	if found.streams && at.is(func(a *api) string { return a.silent }) {
 		if r.Ambiguous = found.timesOptions > 1; !r.Ambiguous {
 			r.UsageEdit = found.usageEdit(body)
 		}
@@ -120,7 +128,7 @@ type requestFields struct {
 	numbers, timesOptions, timesIncludeUsage int
 	models                                   []string
 	cap, choices, media, mediaSize           int64
-	streams                                  bool
+	streams, inBackground                    bool
 }
 
 func (f *requestFields) visit(field requestField, v *jsonscan.Value) {
@@ -143,7 +151,9 @@ func (f *requestFields) visit(field requestField, v *jsonscan.Value) {
 			f.media, f.mediaSize = f.media+1, f.mediaSize+v.Size()
 		}
 	case streamField:
-		f.streams = f.streams || !slices.Contains([]string{"false", "null", "0", ""}, string(v.Head)) // some take "yes" for true
+		f.streams = f.streams || mayBeTrue(v)
+	case backgroundField:
+		f.inBackground = f.inBackground || v.Is("true") // of a picture, it is a colour
 	case optionsField:
 		f.options, f.timesOptions = *v, f.timesOptions+1
 	case includeUsageField:
@@ -160,6 +170,11 @@ func (f *requestFields) readNumber(field requestField, v *jsonscan.Value) {
 	case !v.Is("null"):
 		f.cap = max(f.cap, cmp.Or(positiveIn(v), defaultOutput))
 	}
+}
+
+// mayBeTrue is for the backends that take "yes" for true.
+func mayBeTrue(v *jsonscan.Value) bool {
+	return !slices.Contains([]string{"false", "null", "0", ""}, string(v.Head))
 }
 
 // positiveIn returns 0 for anything else. Some backends take a number in quotes.

@@ -22,8 +22,8 @@ const (
 
 // A count is one number of one API's usage.
 type count struct {
-	api                         int
-	isInput, isOutput, isCached bool
+	api                                  int
+	isInput, isOutput, isCached, isTotal bool
 }
 
 var responseTree, counts = func() (tree *jsonscan.Tree[responseField], counts []count) {
@@ -36,18 +36,18 @@ var responseTree, counts = func() (tree *jsonscan.Tree[responseField], counts []
 		}
 	}
 	add(messageEnd, ".")
-	add(choiceField, "choices[]")
+	add(choiceField, "choices[].delta choices[].text choices[].message choices[].finish_reason choices[].logprobs")
 	add(errorField, "error response.error")
 	add(answererField, "model modelVersion message.model response.model")
 	for i, a := range apis {
 		add(textField, a.text)
 		add(doneField, a.done)
 		input, output, cached := strings.Fields(a.input), strings.Fields(a.output), strings.Fields(a.cached)
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(input, output, cached)))) {
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(input, output, cached, strings.Fields(a.total))))) {
 			for holder := range strings.FieldsSeq(a.usage) {
 				add(responseField(len(counts)), holder+"."+name)
 			}
-			counts = append(counts, count{i, slices.Contains(input, name), slices.Contains(output, name), slices.Contains(cached, name)})
+			counts = append(counts, count{i, slices.Contains(input, name), slices.Contains(output, name), slices.Contains(cached, name), name == a.total})
 		}
 	}
 	return tree, counts
@@ -97,7 +97,8 @@ func (r *Response) visit(field responseField, v *jsonscan.Value) {
 			m.text = text{m.text.pieces + 1, m.text.bytes + v.Size()}
 		}
 	case choiceField:
-		m.hasChoice = true
+		isEmpty := v.Is("null") || v.End-v.Start <= 2
+		m.hasChoice = m.hasChoice || !isEmpty
 	case doneField:
 		r.hasCounts = r.hasCounts || v.Is("true")
 	case errorField:
@@ -132,7 +133,7 @@ func (r *Response) endMessage() {
 
 // reported is the usage by the API that explains the most of it, since some share names.
 func (r *Response) reported() Tokens {
-	byAPI := make([]Tokens, len(apis))
+	byAPI, total := make([]Tokens, len(apis)), int64(0)
 	for i, c := range counts {
 		t, n := &byAPI[c.api], r.largest[i]
 		if c.isInput {
@@ -144,10 +145,18 @@ func (r *Response) reported() Tokens {
 		if c.isCached {
 			t.Cached += n
 		}
+		if c.isTotal {
+			total = max(total, n)
+		}
 	}
-	return slices.MaxFunc(byAPI, func(a, b Tokens) int {
+	t := slices.MaxFunc(byAPI, func(a, b Tokens) int {
 		return cmp.Or(cmp.Compare(a.Total(), b.Total()), cmp.Compare(a.Cached, b.Cached))
 	})
+	if t.Total() == 0 {
+		t.Input = total
+	}
+	t.Output += max(0, total-t.Total())
+	return t
 }
 
 // An Ending is how a response has ended.
@@ -169,7 +178,9 @@ func (r *Response) Usage(request *Request, ending Ending) (t Tokens, isSure bool
 	case t.Total() > 0:
 	case generated == 0 && (ending == Failed || r.hasError):
 		return t, true
-	case generated > 0 || ending == Cut && !request.isFree:
+	case request.inBackground:
+		return request.Estimate, false
+	case generated > 0 || request.embeds || ending == Cut && !request.isFree:
 		t.Input = request.input
 	case !r.hasCounts:
 		return t, request.isFree

@@ -93,6 +93,10 @@ func TestWhatAResponseCostsWithoutGoodUsage(t *testing.T) {
 		{`{"usage":{"prompt_tokens":1e30}}`, Completed, Tokens{}, false},
 		{`{"usage":{"prompt_tokens":NaN}}`, Completed, Tokens{}, false},
 		{`{"usage":{"prompt_tokens":{}}}`, Completed, Tokens{}, false},
+		{`{"usage":{"prompt_tokens":100,"completion_tokens":20,"total_tokens":620}}`, Completed, Tokens{Input: 100, Output: 520}, true},
+		{`{"usage":{"total_tokens":77}}`, Completed, Tokens{Input: 77}, true},
+		{`{"x_groq":{"usage":{"prompt_tokens":7,"completion_tokens":2}}}`, Completed, Tokens{Input: 7, Output: 2}, true},
+		{`{"content":"Hello there","tokens_predicted":2,"tokens_evaluated":7}`, Completed, Tokens{Input: 7, Output: 2}, true},
 		// A gateway may add Anthropic's names to OpenAI's.
 		{`{"usage":{"prompt_tokens":90,"completion_tokens":5,"cache_read_input_tokens":80}}`, Completed, Tokens{Input: 90, Output: 5}, true},
 	} {
@@ -109,8 +113,8 @@ func TestEventsGoOutAsSoonAsTheyAreWhole(t *testing.T) {
 	response := NewResponse()
 	events := NewEvents(response, sent, true)
 	for _, piece := range []string{
-		": ping {\n", `data: {"choices":[],"filter":[]}` + "\n\n", `data: {"choices":[{"delta":{}}],`, usage + "}\r\n\r\n",
-		"data: {\"broken\n\n", "event: x\ndata: {\"choices\":[{}],\"usage\":\ndata: {\"prompt_tokens\":4}}\n\n", `data: {"x":"` + strings.Repeat("x", maxHeld), `",` + usage + "}\n\n",
+		": ping {\n", `data: {"choices":[],"filter":[]}` + "\n\n", `data: {"choices":[{"finish_reason":"stop"}],`, usage + "}\r\n\r\n",
+		"data: {\"broken\n\n", "event: x\ndata: {\"choices\":[{\"text\":\"a\"}],\"usage\":\ndata: {\"prompt_tokens\":4}}\n\n", `data: {"x":"` + strings.Repeat("x", maxHeld), `",` + usage + "}\n\n",
 	} {
 		if _, _ = io.WriteString(events, piece); sent.String() != piece {
 			t.Errorf("%.60q came out as %.60q", piece, sent)
@@ -119,6 +123,29 @@ func TestEventsGoOutAsSoonAsTheyAreWhole(t *testing.T) {
 	}
 	if got, _ := response.Usage(asked, Completed); got != (Tokens{Input: 4, Output: 9}) {
 		t.Errorf("%+v", got)
+	}
+}
+
+func TestUsageBesideAnEmptyChoiceIsLeftOutToo(t *testing.T) {
+	if _, sent := read(true, true, []byte(`data: {"choices":[{"index":0,"delta":{},"finish_reason":null}],"usage":{"total_tokens":9}}`+"\n\n")); sent != "" {
+		t.Errorf("the client got %s", sent)
+	}
+}
+
+func TestRequestSaysWhatAnAnswerWithoutUsageCosts(t *testing.T) {
+	for _, tt := range []struct {
+		path, body string
+		want       Tokens
+	}{
+		{"/api/embeddings", `{"prompt":"hi"}`, Tokens{Input: 4}},
+		{"/v1beta/models/m:embedContent", `{"content":"hi"}`, Tokens{Input: 4}},
+		{"/v1/moderations", `{"input":"hi"}`, Tokens{}},
+		{"/v1/responses", `{"background":true,"max_output_tokens":9000}`, Tokens{Input: 11, Output: 9000}},
+	} {
+		r := request(tt.path, tt.body)
+		if got, isSure := NewResponse().Usage(r, Completed); got != tt.want || isSure == r.inBackground {
+			t.Errorf("%s: %+v, sure: %v", tt.path, got, isSure)
+		}
 	}
 }
 

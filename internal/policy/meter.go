@@ -15,8 +15,9 @@ import (
 )
 
 var (
-	errUpgrade = rejection.New(http.StatusBadRequest, "unmetered_protocol", "tokens cannot be counted on a WebSocket: use plain HTTP")
-	errOptions = rejection.New(http.StatusBadRequest, "ambiguous_body", "stream_options is repeated in the request body")
+	errUpgrade   = rejection.New(http.StatusBadRequest, "unmetered_request", "tokens cannot be counted on a WebSocket: use plain HTTP")
+	errUnbounded = rejection.New(http.StatusBadRequest, "unmetered_request", "tokens cannot be counted in the background: give max_output_tokens")
+	errOptions   = rejection.New(http.StatusBadRequest, "unmetered_request", "stream_options is repeated in the request body")
 )
 
 // A Meter has the options of one. It is zero in a zone without.
@@ -58,8 +59,11 @@ func (d *Demand) readPrompt(zone *Zone) error {
 	if d.Prompt == nil {
 		d.Prompt = llm.ReadRequest(r.URL.Path, r.ContentLength, body)
 	}
-	if d.Prompt.Ambiguous {
+	switch {
+	case d.Prompt.Ambiguous:
 		return errOptions
+	case d.Prompt.Unbounded:
+		return errUnbounded
 	}
 	return nil
 }
@@ -71,7 +75,13 @@ func (d *Demand) toReserve(zone *Zone, check *store.Check) int64 {
 		return 0
 	}
 	cost := check.Cost
-	if zone.MetersLLM() {
+	switch r := d.Request; {
+	case check.Limit.Algorithm.Queues:
+		return 1 // a paced body books its bytes as it goes
+	case !zone.MetersLLM():
+	case r.Method == http.MethodGet && !buffer.HasBody(r.Request) && llm.IsLookup(r.URL.Path):
+		return 0
+	default:
 		estimate := zone.Meter.Prices.Amount(d.Prompt.Estimate, d.Prompt, "")
 		if estimate == 0 {
 			return 0 // the model is free

@@ -14,7 +14,8 @@ import (
 type meteredWriter struct{ *writer }
 
 // serveMetered ends the meters after a panic too, which is how a proxy says that a stream has broken.
-func serveMetered(w *writer, next caddyhttp.Handler) error {
+func (rs *Responder) serveMetered(w *writer, next caddyhttp.Handler) error {
+	defer rs.Metered.Add(w.outcome.Demand.Request.Context())()
 	broken := true
 	defer func() { w.outcome.Meters.End(broken) }()
 	err := w.finish(next.ServeHTTP(meteredWriter{w}, w.outcome.Demand.Request.Request))

@@ -12,6 +12,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/decide"
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
+	"github.com/caddysluice/caddy-sluice/internal/request/cutoff"
 	"github.com/caddysluice/caddy-sluice/internal/request/hangup"
 )
 
@@ -22,6 +23,8 @@ type Responder struct {
 	HasErrorRoutes bool
 	// DeferredHeaders are those that a header directive sets after our answer.
 	DeferredHeaders []string
+	// Metered has the requests whose meters are running.
+	Metered *cutoff.List
 }
 
 // Respond returns what the handler should.
@@ -39,7 +42,7 @@ func (rs *Responder) Respond(o *decide.Outcome, next caddyhttp.Handler) error {
 		return w.finish(caddyhttp.Error(hangup.Status, o.Trail.HangUpCause()))
 	}
 	if o.Forward(); o.Meters != nil {
-		return serveMetered(w, next)
+		return rs.serveMetered(w, next)
 	}
 	return w.finish(next.ServeHTTP(w, o.Demand.Request.Request))
 }

@@ -2,6 +2,7 @@ package lease
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -126,8 +127,9 @@ func (s *Store) sendSettlements(flights []*flight) {
 	for _, f := range flights {
 		var due []store.Settlement
 		for i, settlement := range f.settlements {
-			if err := results[i].Err; errors.Is(err, store.ErrNotApplied) {
-				due, f.err = append(due, settlement), err
+			err := results[i].Err
+			if again, isDue := stillDue(settlement, err); err != nil && isDue {
+				due, f.err = append(due, again), fmt.Errorf("%w (%w)", err, store.ErrNotApplied) // no report has been sent
 			}
 		}
 		results, f.settlements = results[f.taken:], due

@@ -17,10 +17,16 @@ func metered(algorithm *algorithms.Algorithm, cost int64) store.Check {
 func TestAmountIsChargedOnceWhereverAnOutageFalls(t *testing.T) {
 	server := redistest.Start(t)
 	for name, outage := range map[string]struct{ beforeReserving, beforeSettling func(*node) }{
-		"after the reservation":  {func(*node) {}, func(n *node) { n.Cut() }},
-		"the settlement's reply": {func(*node) {}, func(n *node) { n.LoseReplies() }},
-		"all along":              {func(n *node) { n.Cut() }, func(*node) {}},
-		"before the settlement":  {func(n *node) { n.Cut() }, func(n *node) { n.mend() }},
+		"after the reservation":   {func(*node) {}, func(n *node) { n.Cut() }},
+		"the settlement's reply":  {func(*node) {}, func(n *node) { n.LoseReplies() }},
+		"the settlement":          {func(*node) {}, func(n *node) { n.LoseCalls() }},
+		"the reservation":         {func(n *node) { n.LoseCalls() }, func(n *node) { n.mend() }},
+		"the reservation's reply": {func(n *node) { n.LoseReplies() }, func(n *node) { n.mend() }},
+		"the reservation, and on": {func(n *node) { n.LoseCalls() }, func(n *node) { n.Cut() }},
+		"both replies":            {func(n *node) { n.LoseReplies() }, func(*node) {}},
+		"Redis's data":            {func(*node) {}, func(*node) { server.Client().FlushAll(t.Context()) }},
+		"all along":               {func(n *node) { n.Cut() }, func(*node) {}},
+		"before the settlement":   {func(n *node) { n.Cut() }, func(n *node) { n.mend() }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, algorithm := range counters {
@@ -40,15 +46,6 @@ func TestAmountIsChargedOnceWhereverAnOutageFalls(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestReservationWhoseReplyWasLostStillPaysWhatItCostMore(t *testing.T) {
-	f, n := alone(t)
-	check := metered(algorithms.FixedWindow, 40)
-	n.LoseReplies()
-	n.settle(n.take(check)[0].Receipt().At(900))
-	n.mend()
-	f.uses(check, 900)
 }
 
 func TestAmountOfAnOutageStaysInTheWindowThatWasReservedIn(t *testing.T) {

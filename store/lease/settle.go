@@ -30,9 +30,13 @@ func (s *Store) Settle(settlements []store.Settlement) store.Results {
 }
 
 // isOnlyHere is true of a reservation that was made without the shared store, unless it is a
-// slot: that has the same name in both, and its renewal may have reached the shared one.
+// slot: that has the same name in both, and its renewal may have reached the shared one. Nor
+// is it of a metered one that the shared store may have after all, since that can tell.
 func isOnlyHere(r *store.Receipt) bool {
-	return r.SpentAt() != 0 && r.Limit.Reserves != algorithms.Slot
+	if r.SpentAt() == 0 || r.Limit.Reserves == algorithms.Slot {
+		return false
+	}
+	return !r.IsMetered() || errors.Is(r.Outage(), store.ErrNotApplied)
 }
 
 // settleHere settles the reservations that the shared store has not heard of, and says
@@ -85,20 +89,14 @@ func (s *Store) settleInCopy(rows *table.Rows, row *table.Row, settled *store.Se
 }
 
 // spendSettled writes down the amount of a pending reservation that was made in an outage.
-// Even if the shared store has that after all, it has no more than the cost.
 func (s *Store) spendSettled(rows *table.Rows, row *table.Row, settled *store.Settlement) {
-	at := settled.SpentAt()
+	check, at := settled.Check, settled.SpentAt()
 	if settled.Limit.Refills() {
 		at = rows.Now // a bucket forgives what is dated early
 	}
-	spend := func(units int64, outage error) {
-		if check := settled.Check; units > 0 {
-			check.Cost = units
-			s.spendInOutage(rows, row, &check, at, outage)
-		}
+	if check.Cost = settled.Amount; check.Cost > 0 {
+		s.spendInOutage(rows, row, &check, at, settled.Outage())
 	}
-	spend(min(settled.Amount, settled.Cost), settled.Outage())
-	spend(settled.Amount-settled.Cost, store.ErrNotApplied)
 }
 
 // noteSettlement brings a copy up to date with a settlement that the shared store was sent.
@@ -123,14 +121,25 @@ func (s *Store) noteSettlement(rows *table.Rows, row *table.Row, settled *store.
 		check := settled.Check
 		check.Cost = settled.Amount
 		s.spendInOutage(rows, row, &check, rows.Now, result.Err)
-	case limit.Reserves == algorithms.Slot || errors.Is(result.Err, store.ErrNotApplied):
-		s.miss(row, settled) // freeing a slot twice is harmless
+	default:
+		if due, isDue := stillDue(*settled, result.Err); isDue || limit.Reserves == algorithms.Slot {
+			s.miss(row, &due) // freeing a slot twice is harmless
+		}
 	}
 	if result.Err != nil || copyKnowsMore {
 		*result = store.Result{Check: result.Check, Outage: result.Err, Result: row.Account.Look(limit, row.Now, result.Cost)}
 	}
 	result.Reply = nil
 	save(rows, row, result.Used)
+}
+
+// stillDue returns what to send in place of a settlement that has failed, if that is safe.
+func stillDue(settled store.Settlement, err error) (_ store.Settlement, isDue bool) {
+	if errors.Is(err, store.ErrNotApplied) {
+		return settled, true
+	}
+	settled.Again = settled.IsMetered()
+	return settled, settled.Again
 }
 
 func (s *Store) miss(row *table.Row, settled *store.Settlement) {

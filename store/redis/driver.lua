@@ -78,8 +78,11 @@ local function changed(a, whole_at)
 end
 
 -- Applies an op that needs no verdict.
-local function update(op, a, limit, cost, amount, ticket)
+local function update(op, a, limit, cost, amount, ticket, request)
   if op == SETTLE then
+    if has_receipts(limit) and cost > 0 then
+      cost, amount, ticket = redeem_receipt(a, math.abs(request), request < 0, cost, amount, ticket)
+    end
     if limit.has_queue then
       leave_place(a, ticket)
     end
@@ -130,7 +133,9 @@ local function reserve(c, a, limit)
     mark(a, a.marks.banned_until, c.pending, now + PENDING_TIME)
   end
   local result = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
-  if c.is_new and a.expires and is_common[limit] then
+  if has_receipts(limit) then
+    issue_receipt(a, limit, c.ticket, ticket)
+  elseif c.is_new and a.expires and is_common[limit] then
     local value = encode_account(a)
     limit.mould = {
       cost = c.cost, result = result, value = value, expires = a.expires, expiry = expiry(a.expires),
@@ -142,7 +147,7 @@ end
 
 local function decline(c, a, limit, may_ban)
   local whole_at = a.algorithm.whole_at(view_of(a, limit), limit)
-  if may_ban and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 and not c.spared then
+  if may_ban and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 and not c.spared and earns_ban(limit, c.used, c.pending) then
     c.ban, c.wait = limit.ban, math.max(c.wait, limit.ban)
     ban_until(a, now + limit.ban)
     changed(a, whole_at)
@@ -153,18 +158,18 @@ end
 local function run(op, count, position, answered)
   local admitted, decides = op == RESERVE, op == RESERVE or op == JUDGE
   for i = 1, count do
-    local key, limit, dry_run, crowded, cost, ticket, last = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
+    local key, limit, dry_run, crowded, cost, ticket, measure, request = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
     limit = limits[limit]
     local c = scratch[i] or { key = 0, limit = 0, cost = 0, ticket = 0, waited = 0, is_new = 0, mould = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0 }
     local is_new = admitted and not accounts[key] and crowded == 0 and not value_of(key, limit.algorithm)
     local mould = is_new and limit.mould
     mould = mould and mould.cost == cost and mould
     scratch[i], c.key, c.limit, c.cost, c.ticket, c.is_new, c.mould = c, key, limit, cost, ticket, is_new, mould
-    c.waited = op == SETTLE and 0 or last
+    c.waited = op == SETTLE and 0 or measure
     local a = not mould and account_of(key, limit, crowded)
     if a then
       if not decides and op ~= PEEK and op ~= LOOK then
-        update(op, a, limit, cost, last, ticket)
+        update(op, a, limit, cost, measure, ticket, request)
       end
       admitted = judge(op, c, a, limit, dry_run) and admitted
     end
@@ -197,7 +202,7 @@ end
 -- A report is a request of one item. Its result has, in the places of "reserved", the
 -- ticket and the usage: whether the lease is shared, its end, and its units.
 local function run_sync(_, _, position, answered)
-  local key, limit, _, crowded, _, _, _, report_at = unpack(ITEM, requests, position)
+  local key, limit, _, crowded, _, _, _, _, report_at = unpack(ITEM, requests, position)
   limit = limits[limit]
   local a = account_of(key, limit, crowded)
   if not a then

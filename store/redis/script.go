@@ -17,6 +17,8 @@ var (
 	leasesSource string
 	//go:embed queue.lua
 	queueSource string
+	//go:embed receipts.lua
+	receiptsSource string
 	//go:embed driver.lua
 	driverSource string
 )
@@ -31,7 +33,7 @@ var (
 )
 
 func newScript(firstLine string) *script {
-	text := firstLine + algorithms.Lua() + wireConstants() + callSource + leasesSource + queueSource + driverSource
+	text := firstLine + algorithms.Lua() + wireConstants() + callSource + leasesSource + queueSource + receiptsSource + driverSource
 	return &script{text, goredis.NewScript(text).Hash()}
 }
 

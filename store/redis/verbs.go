@@ -25,6 +25,7 @@ type item struct {
 	store.Check
 	ticket algorithms.Ticket
 	amount int64
+	again  bool
 	report *store.Report
 }
 
@@ -48,7 +49,7 @@ func checkItem(c store.Check) item { return item{Check: c, ticket: algorithms.Ti
 func receiptItem(r store.Receipt) item { return item{Check: r.Check, ticket: r.Ticket()} }
 
 func settlementItem(s store.Settlement) item {
-	return item{Check: s.Check, ticket: s.Ticket(), amount: s.Amount}
+	return item{Check: s.Check, ticket: s.Ticket(), amount: s.Amount, again: s.Again}
 }
 
 func reportItem(r store.Report) item { return item{Check: r.Check, report: &r} }

@@ -29,9 +29,10 @@ const (
 	// time after which the request must not run, or 0.
 	requestLayout, requestSize = "<BHI4d", 7 + 8
 	// itemLayout is the numbers of the key and of the limit; whether the zone is a dry
-	// run, and whether it is crowded; cost and ticket; and a settlement's amount, or else the
-	// microseconds that the request has waited for a slot.
-	itemLayout, itemSize = "<HHBBddd", 6 + 3*8
+	// run, and whether it is crowded; cost and ticket; a settlement's amount, or else the
+	// microseconds that the request has waited for a slot; and the request's number, which is
+	// negative in a settlement that is sent again.
+	itemLayout, itemSize = "<HHBBdddd", 6 + 4*8
 	// reportLayout follows the item of a report. It has the numbers in appendReport's order,
 	// whether a shared lease is asked for, and the number of spends that follow.
 	reportLayout, spendLayout = "<ddddddddddddBB", "<dd"
@@ -151,11 +152,14 @@ func appendItem(packed []byte, op op, keyNumber, limitNumber uint16, it *item, c
 	packed = binary.LittleEndian.AppendUint16(packed, keyNumber)
 	packed = binary.LittleEndian.AppendUint16(packed, limitNumber)
 	packed = append(packed, byteOf(it.Zone.DryRun), byteOf(crowded))
-	last := int64(it.Waited)
+	measure, request := int64(it.Waited), it.Request
 	if op == opSettle {
-		last = it.amount
+		measure = it.amount
 	}
-	packed = appendNumbers(packed, it.Cost, int64(it.ticket), last)
+	if it.again {
+		request = -request
+	}
+	packed = appendNumbers(packed, it.Cost, int64(it.ticket), measure, request)
 	if it.report != nil {
 		return appendReport(packed, it.report)
 	}

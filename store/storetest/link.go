@@ -12,6 +12,7 @@ import (
 var (
 	ErrCut       = fmt.Errorf("connection refused: %w", store.ErrNotApplied)
 	ErrReplyLost = errors.New("reply lost")
+	ErrCallLost  = errors.New("call lost")
 )
 
 // A Link is the way to a shared store, and can fail as a network does.
@@ -33,6 +34,9 @@ func (l *Link) Cut() { l.set(ErrCut, false) }
 
 // LoseReplies makes calls fail after they have run.
 func (l *Link) LoseReplies() { l.set(ErrReplyLost, false) }
+
+// LoseCalls makes calls fail like that, though they have not run.
+func (l *Link) LoseCalls() { l.set(ErrCallLost, false) }
 
 // Mend ends any fault.
 func (l *Link) Mend() { l.set(nil, false) }
@@ -66,7 +70,7 @@ func Across[T store.Item](l *Link, verb func([]T) store.Results, items []T) stor
 	if fault == nil {
 		return verb(items)
 	}
-	if !errors.Is(fault, store.ErrNotApplied) {
+	if errors.Is(fault, ErrReplyLost) {
 		verb(items)
 	}
 	results := store.ResultsFor(items)

@@ -48,6 +48,17 @@ func lostReservation(s *story, a *algorithms.Algorithm) {
 	running.settlesAt(70).uses(60)
 }
 
+func meteredBans(s *story, a *algorithms.Algorithm) {
+	l := Metered(a, 100, day)
+	l.Ban = micros(hour)
+	s.reserve(l, 10).passes().keep()
+	large := s.reserve(l, 100).is(algorithms.Refused)
+	large.expect(large.Ban == 0, "no ban")
+	s.reserve(l, 10).passes().settlesAt(90)
+	spent := s.reserve(l, 1).is(algorithms.Refused)
+	spent.expect(spent.Ban == l.Ban, "a ban")
+}
+
 func charges(s *story, a *algorithms.Algorithm) {
 	l := Metered(a, 100, day)
 	download := s.check("", l, 1)

@@ -34,6 +34,7 @@ var rules = []rule{
 	{"settling below and above the cost", "count_status", anyAmount},
 	{"a debt is recorded in full", "count_status", debts},
 	{"an amount is charged even if its reservation was lost", "count_status", lostReservation},
+	{"a reservation that does not fit bans no key with quota left", "count_status", meteredBans},
 	{"charges need no reservation", "meter", charges},
 	{"bans", "ban", bans},
 	{"one refusal hides no other zone's ban", "ban", everyBanStarts},

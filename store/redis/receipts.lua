@@ -1,0 +1,34 @@
+-- A metered reservation leaves its ticket in a key of its own until it is settled. So a
+-- settlement can tell whether its reservation is here, which its node does not know after a
+-- call without an answer, or after Redis has lost data.
+
+local RECEIPT_GRACE = 86400 * SECOND
+
+local function receipt_key(a, request)
+  return book_key(a) .. digits(request)
+end
+
+local function has_receipts(limit)
+  return limit.metered and limit.reserves == PENDING
+end
+
+-- It outlasts all that the reservation could count for, and a day of outage.
+local function issue_receipt(a, limit, request, ticket)
+  redis.pcall('SET', receipt_key(a, request), digits(ticket), 'PXAT', expiry(now + 2 * limit.lapse + RECEIPT_GRACE))
+end
+
+-- Returns the cost, the amount and the ticket to settle with. Without a reservation the whole
+-- amount is due now, unless this settlement has been sent before and may be what took it.
+local function redeem_receipt(a, request, again, cost, amount, ticket)
+  local key = receipt_key(a, request)
+  local found = redis.pcall('MGET', key)
+  if found[1] then
+    redis.call('DEL', key)
+    return cost, amount, tonumber(found[1]) or ticket
+  elseif again then
+    return 0, 0, 0
+  elseif found.err or asking then -- a Cluster is moving the slot
+    return cost, amount, ticket
+  end
+  return 0, amount, 0
+end
