@@ -265,6 +265,12 @@ func TestReserveCapsAReservationAndAFreeModelNeedsNone(t *testing.T) {
 	s.command([]string{"top"}, 0, "1.00 static 1.00 1.00")
 }
 
+func TestPriceOfInputAloneHoldsForABodyThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	app := startBackend(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"usage":{"prompt_tokens":1000000}}`) })
+	start(t, metered("events 2", "window day", "meter llm_tokens {\nprice * 1 0\n}"), "REDIS_URL=memory", app).admits(postJSON("/v1/embeddings", "not JSON"), 3, 2)
+}
+
 func TestDryRunCountsTokensAndHoldsNoBody(t *testing.T) {
 	t.Parallel()
 	_, app := startModel(t)

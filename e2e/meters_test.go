@@ -80,6 +80,8 @@ func (b *pricingBackend) serve(w http.ResponseWriter, r *http.Request) {
 		w.Header()["X-Cost"] = query["trailer"]
 	case query.Has("trailer"):
 		w.Header()[http.TrailerPrefix+"X-Cost"] = query["trailer"]
+	case r.URL.Path == "/page":
+		_, _ = io.WriteString(w, "hello")
 	case r.URL.Path == "/broken":
 		panic(http.ErrAbortHandler)
 	}
@@ -139,6 +141,7 @@ func TestMeterWorksWithTheOtherOptionsOfAZone(t *testing.T) {
 	zone := "zone m {\nkey static\nevents {header.X-Limit} 100\nwindow month\ncount_status 2xx\nnotify_at 50%\nmeter header X-Cost\n}\n"
 	dry := "zone dry {\nkey static\nevents 10\nwindow 1h\nmeter header X-Cost\ndry_run\n}\n"
 	late := "zone late {\nkey {body.user}\nevents 1000\nwindow 1h\nmeter header X-Cost\ndry_run\n}\n"
+	late += strings.NewReplacer("late", "late_bytes", "header X-Cost", "bytes").Replace(late)
 	site := "rate_limit {\n" + zone + dry + late + "}\nrate_limit_after_auth {\ncost 5\nzone m\n}\nreverse_proxy {$APP}"
 	onEachFleet(t, config(eitherStore, site), func(_ *testing.T, f *fleet) {
 		f.next().send(get("/missing?cost=70")).is(404).has("RateLimit-Remaining: 100")
@@ -151,10 +154,11 @@ func TestMeterWorksWithTheOtherOptionsOfAZone(t *testing.T) {
 		f.next().send(get("/?cost=60")).is(200)
 		f.next().send(get("/?cost=60", "X-Limit: 1000")).is(200).has("RateLimit-Remaining: 810")
 
-		slow := f.next().open("/?cost=33", "Content-Length: 14", "X-Limit: 1000", "Expect: 100-continue")
+		slow := f.next().open("/page?cost=33", "Content-Length: 14", "X-Limit: 1000", "Expect: 100-continue")
 		f.next().uses(241, "m")
 		slow.write(`{"user":"ann"}`)
 		f.next().uses(33, "late", "ann")
+		f.next().uses(5, "late_bytes", "ann")
 	}, startBackend(t, newPricingBackend().serve))
 }
 

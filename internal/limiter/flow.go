@@ -14,7 +14,7 @@ import (
 type Flow struct {
 	reservation *Reservation
 	results     []*store.Result
-	// turns are the latest that Pace has booked.
+	// turns are the latest that Book has taken.
 	turns store.Results
 }
 

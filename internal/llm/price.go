@@ -62,6 +62,11 @@ func (ps Prices) highest() (rates Rates) {
 	return rates
 }
 
+// AreZeroFor reports whether no kind of token costs a request anything.
+func (ps Prices) AreZeroFor(r *Request) bool {
+	return ps.Amount(Tokens{Input: 2, Output: 1, Cached: 1}, r, "") == 0
+}
+
 // Amount is what some tokens of a request count for. A backend may not be running the model
 // that was asked for, so the one that has answered counts too, if it is known and has a price.
 func (ps Prices) Amount(t Tokens, r *Request, answeredBy string) int64 {

@@ -81,12 +81,10 @@ func (d *Demand) toReserve(zone *Zone, check *store.Check) int64 {
 	case !zone.MetersLLM():
 	case r.Method == http.MethodGet && !buffer.HasBody(r.Request) && llm.IsLookup(r.URL.Path):
 		return 0
+	case zone.Meter.Prices.AreZeroFor(d.Prompt):
+		return 0
 	default:
-		estimate := zone.Meter.Prices.Amount(d.Prompt.Estimate, d.Prompt, "")
-		if estimate == 0 {
-			return 0 // the model is free
-		}
-		cost = max(cost, estimate)
+		cost = max(cost, zone.Meter.Prices.Amount(d.Prompt.Estimate, d.Prompt, ""))
 	}
 	return min(cost, cmp.Or(zone.Meter.Reserve, cost), check.Limit.MaxCost())
 }
