@@ -346,7 +346,8 @@ func TestDownloadsOfAKeyShareItsRateAcrossNodes(t *testing.T) {
 		for ; got.Load() < all && passed < 10*time.Second; passed += step {
 			due := min(all, int64(passed.Seconds()*rate))
 			await.Poll(time.Second, func() bool { return got.Load() > due })
-			if sent := got.Load(); sent > due+3*turn {
+			// A node takes a step during its call to Redis for a slow round trip, and books a longer turn.
+			if sent := got.Load(); sent > due+8*turn {
 				t.Fatalf("%d bytes after %v", sent, passed)
 			}
 			f.advance(step)
