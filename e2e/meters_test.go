@@ -203,6 +203,40 @@ func TestAmountIsSettledOnceThroughAReloadAnOutageAndAHangUp(t *testing.T) {
 	other.send(get("/?cost=0")).is(200).has("RateLimit-Remaining: 2870")
 }
 
+func TestAmountIsSettledOnceWhileItsSlotMoves(t *testing.T) {
+	t.Parallel()
+	backend, cluster := newPricingBackend(), redistest.StartCluster(t, false)
+	caddyfile := strings.Replace(metered("events 5000", "window 1h", "cost 100", "meter header X-Cost"), "timeout 20s", "timeout 20s\ncluster", 1)
+	env := []string{startBackend(t, backend.serve), "REDIS_URL=" + cluster.Primaries[0].URL()}
+	node, other := start(t, caddyfile, env...), start(t, caddyfile, env...)
+	node.send(get("/?cost=1")).is(200)
+	var name string
+	for _, shard := range cluster.Primaries {
+		for _, key := range faultKeys(t, shard) {
+			if shard.Client().TTL(t.Context(), key).Val() > 30*time.Minute {
+				name = key
+			}
+		}
+	}
+	slot, to := cluster.Slot(name), cluster.Primaries[(cluster.Shard(name)+1)%3]
+
+	before := node.sendLater(get("/slow?cost=20"), 1)
+	backend.holds(t, 1)
+	source := cluster.AnnounceMove(slot, to)
+	during := node.sendLater(get("/slow?cost=300"), 1)
+	backend.holds(t, 1)
+
+	// The first reservation's key stays behind, and the second has none.
+	cluster.MoveKey(name, source, to)
+	backend.letGo <- struct{}{}
+	before.are(1, 200)
+	cluster.BeginMove(slot, to)
+	cluster.FinishMove(slot, to)
+	backend.letGo <- struct{}{}
+	during.are(1, 200)
+	other.uses(321, "m")
+}
+
 func TestTimeMeterChargesOnlyTheBackendsTime(t *testing.T) {
 	backend := newPricingBackend()
 	site := "rate_limit {\nzone m {\nkey static\nevents 20s\nwindow 1h\nmeter time\n}\n}\n" + limited("slow", "match query held=1", "key static", "events 1", "window 1h", "delay 5s") + "reverse_proxy {$APP}"

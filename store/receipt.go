@@ -54,7 +54,7 @@ func (r Receipt) SpentAt() algorithms.Micros { return r.spentAt }
 // IsMetered reports whether a shared store keeps the reservation by its Request, and so can
 // tell whether it has it. If not, it charges a settlement's whole amount.
 func (r Receipt) IsMetered() bool {
-	return r.Limit.Metered && r.Limit.Reserves == algorithms.Pending && r.Cost > 0
+	return r.Limit.Metered && r.Limit.Reserves == algorithms.Pending && r.Cost > 0 && r.Request != 0
 }
 
 // Ticket is the one that the reservation was issued.

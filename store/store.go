@@ -56,6 +56,7 @@ type Check struct {
 	Cost  int64
 	// Request is a random number from 1 to MaxRequest. It names the request's slot or its
 	// metered reservation, so that two stores which are both asked for it agree that it is the same one.
+	// A store sets it to 0 in the result of a reservation that it could not keep by that name.
 	Request int64
 	// Waited is set while the request is in a node's line for this key's slots. A shared store
 	// then keeps it a place among the nodes, until it reserves or its slot is refunded.

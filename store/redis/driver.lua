@@ -80,7 +80,7 @@ end
 -- Applies an op that needs no verdict.
 local function update(op, a, limit, cost, amount, ticket, request)
   if op == SETTLE then
-    if has_receipts(limit) and cost > 0 then
+    if has_receipts(limit) and cost > 0 and request ~= 0 then
       cost, amount, ticket = redeem_receipt(a, math.abs(request), request < 0, cost, amount, ticket)
     end
     if limit.has_queue then
@@ -132,10 +132,9 @@ local function reserve(c, a, limit)
     c.pending = c.pending + c.cost
     mark(a, a.marks.banned_until, c.pending, now + PENDING_TIME)
   end
-  local result = pack(RESULT, ALLOWED, 1, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
-  if has_receipts(limit) then
-    issue_receipt(a, limit, c.ticket, ticket)
-  elseif c.is_new and a.expires and is_common[limit] then
+  local reserved = has_receipts(limit) and not issue_receipt(a, limit, c.ticket, ticket) and UNNAMED or 1
+  local result = pack(RESULT, ALLOWED, reserved, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
+  if c.is_new and a.expires and is_common[limit] and not has_receipts(limit) then
     local value = encode_account(a)
     limit.mould = {
       cost = c.cost, result = result, value = value, expires = a.expires, expiry = expiry(a.expires),

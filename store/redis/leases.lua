@@ -16,14 +16,19 @@ local function book_key(a)
   return names .. '{' .. a.key .. '}'
 end
 
--- While a Cluster moves the slot, the book and the account may be on different servers.
-local function open_book(a, limit)
-  mark(a, a.marks.banned_until, 0, 0)
-  local found = redis.pcall('MGET', book_key(a))
-  local value = found[1]
-  if found.err or asking and not value then
+-- Reads a key that goes with an account. While a Cluster moves the slot, the two may be on
+-- different servers.
+local function read_beside(key)
+  local found = redis.pcall('MGET', key)
+  if found.err or asking and not found[1] then
     error(MOVING_ERROR)
   end
+  return found[1]
+end
+
+local function open_book(a, limit)
+  mark(a, a.marks.banned_until, 0, 0)
+  local value = read_beside(book_key(a))
   local count = value and byte(value)
   local journal_at = count and 2 + count * LEASE_SIZE
   if not count or #value + 1 < journal_at or (#value + 1 - journal_at) % SPEND_SIZE ~= 0 then

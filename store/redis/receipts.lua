@@ -12,23 +12,22 @@ local function has_receipts(limit)
   return limit.metered and limit.reserves == PENDING
 end
 
--- It outlasts all that the reservation could count for, and a day of outage.
+-- It outlasts all that the reservation could count for, and a day of outage. Returns false on a
+-- server that is giving the slot away, which takes no new key.
 local function issue_receipt(a, limit, request, ticket)
-  redis.pcall('SET', receipt_key(a, request), digits(ticket), 'PXAT', expiry(now + 2 * limit.lapse + RECEIPT_GRACE))
+  return not redis.pcall('SET', receipt_key(a, request), digits(ticket), 'PXAT', expiry(now + 2 * limit.lapse + RECEIPT_GRACE)).err
 end
 
 -- Returns the cost, the amount and the ticket to settle with. Without a reservation the whole
 -- amount is due now, unless this settlement has been sent before and may be what took it.
 local function redeem_receipt(a, request, again, cost, amount, ticket)
   local key = receipt_key(a, request)
-  local found = redis.pcall('MGET', key)
-  if found[1] then
+  local found = read_beside(key)
+  if found then
     redis.call('DEL', key)
-    return cost, amount, tonumber(found[1]) or ticket
+    return cost, amount, tonumber(found) or ticket
   elseif again then
     return 0, 0, 0
-  elseif found.err or asking then -- a Cluster is moving the slot
-    return cost, amount, ticket
   end
   return 0, amount, 0
 end

@@ -19,6 +19,9 @@ const (
 	snapshotLayout, snapshotSize = "<I4I4B", 9
 )
 
+// reservedUnnamed stands for "reserved" where a metered reservation could not be given its key.
+const reservedUnnamed = 2
+
 // These stand in a verdict's place.
 const (
 	verdictUnheard = 250 + iota // the report has arrived, but this node is not subscribed there
@@ -37,7 +40,7 @@ var (
 
 	failures = map[byte]error{
 		verdictDeferred: errDeferred,
-		verdictMoving:   notApplied(errors.New("the key's leases are on their way to another shard")),
+		verdictMoving:   notApplied(errors.New("the key's leases or reservations are on their way to another shard")),
 		verdictCrowded:  notApplied(store.ErrCrowded),
 		verdictLate:     errLate,
 		verdictFailed:   errDamagedKey,
@@ -106,9 +109,12 @@ func readNumber(b []byte) int64 { return int64(math.Float64frombits(binary.Littl
 func readResult(record []byte, into *store.Result) {
 	number := func(i int) int64 { return readNumber(record[2+8*i:]) }
 	into.Issue(algorithms.Ticket(number(0)))
+	if record[1] == reservedUnnamed {
+		into.Request = 0 // so that its settlement does not look for the key
+	}
 	into.Result = algorithms.Result{
 		Verdict:  algorithms.Verdict(record[0]),
-		Reserved: record[1] == 1,
+		Reserved: record[1] != 0,
 		Used:     number(1),
 		Pending:  number(2),
 		Wait:     algorithms.Micros(number(3)),

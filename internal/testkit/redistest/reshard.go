@@ -27,9 +27,15 @@ func (c *Cluster) BeginMove(slot int, to *Server) {
 			return
 		}
 		for _, key := range keys {
-			from.must(from.Client().Do(ctx, "MIGRATE", host, portOf(to.Addr), key, 0, patience.Milliseconds()).Err())
+			c.MoveKey(key, from, to)
 		}
 	}
+}
+
+// MoveKey moves one key of a slot whose move has been announced.
+func (c *Cluster) MoveKey(key string, from, to *Server) {
+	c.t.Helper()
+	from.must(from.Client().Do(context.Background(), "MIGRATE", host, portOf(to.Addr), key, 0, patience.Milliseconds()).Err())
 }
 
 // FinishMove ends what BeginMove began, and waits until all nodes answer MOVED
