@@ -112,20 +112,19 @@ func (a *Account) Settle(l *Limit, now Micros, cost, amount int64, ticket Ticket
 	a.Keep(l, now, cost)
 	if amount < cost {
 		a.usage(l).refund(l, now, cost-amount, ticket)
-		return
+	} else if amount > cost {
+		a.chargeExtra(l, now, amount-cost, ticket)
 	}
-	switch extra := min(amount-cost, maxUsage-a.Used(l, now)); {
+}
+
+func (a *Account) chargeExtra(l *Limit, now Micros, extra int64, ticket Ticket) {
+	switch extra = min(extra, maxUsage-a.Used(l, now)); {
 	case extra <= 0:
 	case ticket == 0:
 		a.Charge(l, now, extra)
 	default:
 		a.state.surcharge(l, now, extra, ticket)
 	}
-}
-
-// Refund settles a reservation at nothing.
-func (a *Account) Refund(l *Limit, now Micros, cost int64, ticket Ticket) {
-	a.Settle(l, now, cost, 0, ticket)
 }
 
 // Renew keeps a slot, or the pending reservations, from being taken for a dead

@@ -53,11 +53,8 @@ func (a *Account) AdoptSlots(l *Limit, now Micros, used int64) {
 	}
 }
 
-// Shed is Refund for a copy, in which the ticket may mean nothing.
-func (a *Account) Shed(l *Limit, now Micros, cost int64) {
-	a.Keep(l, now, cost)
-	a.usage(l).shed(l, now, cost)
-}
+// Shed gives units back to a copy, in which a ticket may mean nothing.
+func (a *Account) Shed(l *Limit, now Micros, cost int64) { a.usage(l).shed(l, now, cost) }
 
 type decoder interface {
 	decode(l *Limit, s Snapshot) (whole bool)

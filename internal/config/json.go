@@ -81,3 +81,11 @@ func explainJSON(err error) error {
 	}
 	return fmt.Errorf("unknown field %s: check its spelling, and which object it belongs in", quoted)
 }
+
+// stringOrLiteral reads a value that may be written with or without quotes.
+func stringOrLiteral(text []byte) (value string) {
+	if json.Unmarshal(text, &value) != nil {
+		return string(text)
+	}
+	return value
+}

@@ -102,7 +102,7 @@ func (m *Meter) validate(algorithm *algorithms.Algorithm) error {
 		return nil
 	}
 	unit := m.Unit()
-	switch isLLM := unit == Tokens || unit == Money; {
+	switch {
 	case m.Type == "":
 		return Mistake("type", "is required: write header, time, bytes or llm_tokens")
 	case unit == Requests:
@@ -113,7 +113,7 @@ func (m *Meter) validate(algorithm *algorithms.Algorithm) error {
 		return errors.New(`needs the name of a response header, as in "meter header X-Cost"`)
 	case unit != Points && m.Header != "":
 		return Mistake("header", "only the meter header has one: remove it")
-	case !isLLM && (m.Reserve != "" || len(m.Prices) > 0):
+	case !unit.IsLLM() && (m.Reserve != "" || len(m.Prices) > 0):
 		return errors.New(`only llm_tokens takes reserve and price: remove them; other meters reserve the zone's "cost"`)
 	}
 	return cmp.Or(unit.checkLimit("reserve", m.Reserve), m.checkPrices())

@@ -29,9 +29,7 @@ func (a Amount) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON leaves it to the zone's unit to say what is wrong with a value.
 func (a *Amount) UnmarshalJSON(text []byte) error {
-	if json.Unmarshal(text, (*string)(a)) != nil {
-		*a = Amount(text)
-	}
+	*a = Amount(stringOrLiteral(text))
 	return nil
 }
 
@@ -50,6 +48,9 @@ const (
 	Tokens       Unit = "tokens"
 	Money        Unit = "money"
 )
+
+// IsLLM reports whether the unit is a model's tokens, or their price.
+func (u Unit) IsLLM() bool { return u == Tokens || u == Money }
 
 const millionths = 1_000_000
 
@@ -73,10 +74,11 @@ func (l *line) joinUnits() {
 // Parse takes plain digits in any unit.
 func (u Unit) Parse(amount Amount) (int64, error) {
 	text := strings.TrimSpace(string(amount))
+	if u == Money {
+		return parseMoney(text)
+	}
 	n, err := parseNumber[int64](text)
 	switch {
-	case u == Money:
-		return parseMoney(text)
 	case err == nil:
 	case u == Milliseconds:
 		d, err := ParseDuration(text)

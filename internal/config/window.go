@@ -58,9 +58,7 @@ type Day string
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (d *Day) UnmarshalJSON(text []byte) error {
-	if json.Unmarshal(text, (*string)(d)) != nil {
-		*d = Day(text)
-	}
+	*d = Day(stringOrLiteral(text))
 	return nil
 }
 

@@ -43,7 +43,7 @@ func (e *Events) Write(p []byte) (int, error) {
 			e.held, err = e.held[:0], e.send(p[unsent:start])
 			unsent = read
 		} else {
-			err = e.Close()
+			err = e.sendHeld()
 		}
 		if err != nil {
 			return 0, err
@@ -56,8 +56,9 @@ func (e *Events) Write(p []byte) (int, error) {
 	end := start
 	if rest := p[start:]; e.mayHide() && len(e.held)+len(rest) <= maxHeld {
 		e.held = append(e.held, rest...)
-	} else if end, e.passing = len(p), len(rest) > 0; e.passing {
-		if err := e.Close(); err != nil {
+	} else if len(rest) > 0 {
+		end, e.passing = len(p), true
+		if err := e.sendHeld(); err != nil {
 			return 0, err
 		}
 	}
@@ -67,7 +68,9 @@ func (e *Events) Write(p []byte) (int, error) {
 func (e *Events) mayHide() bool { return e.hidesUsage && !e.passing && !e.response.message.hasChoice }
 
 // Close sends what is held.
-func (e *Events) Close() error {
+func (e *Events) Close() error { return e.sendHeld() }
+
+func (e *Events) sendHeld() error {
 	held := e.held
 	e.held = held[:0]
 	return e.send(held)

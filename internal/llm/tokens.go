@@ -19,7 +19,7 @@ func (t Tokens) Total() int64 { return min(t.Input+t.Output, algorithms.MaxEvent
 
 func tokensIn(bytes int64) int64 { return (bytes + bytesPerToken - 1) / bytesPerToken }
 
-// ParseCount reads an amount that a client or a backend has written, and rounds it up. It
+// ParseCount reads an amount that a backend has written, and rounds it up. It
 // reports false for one that is negative, beyond any limit, or no number.
 func ParseCount(text string) (count int64, ok bool) {
 	x, err := strconv.ParseFloat(strings.TrimSpace(text), 64)

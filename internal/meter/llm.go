@@ -97,6 +97,9 @@ func (m *llmMeter) end(broken bool) {
 	for _, filter := range slices.Backward(m.filters) {
 		_ = filter.Close() // only a client that has left misses the rest
 	}
+	if m.tabs[0].isClosed {
+		return // before the body's last write
+	}
 	var tokens llm.Tokens
 	var model string
 	ending := m.ending(broken)
@@ -106,9 +109,7 @@ func (m *llmMeter) end(broken bool) {
 		model = m.response.Model
 	}
 	for _, t := range m.tabs {
-		if !t.isClosed {
-			t.close(t.zone.Meter.Prices.Amount(tokens, m.Demand.Prompt, model), isSure)
-		}
+		t.close(t.zone.Meter.Prices.Amount(tokens, m.Demand.Prompt, model), isSure)
 	}
 }
 

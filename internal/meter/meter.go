@@ -81,7 +81,7 @@ func Start(e Exchange) *Set {
 	var llmTabs []*tab
 	for _, t := range s.tabs {
 		switch unit := t.zone.Unit; {
-		case t.zone.MetersLLM():
+		case t.zone.Unit.IsLLM():
 			llmTabs = append(llmTabs, t)
 		case unit == config.Points:
 			s.meters = append(s.meters, &headerMeter{Set: s, tab: t})

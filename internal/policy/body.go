@@ -29,7 +29,7 @@ func (d *Demand) ReadBody() (left bool) {
 }
 
 func (d *Demand) largestBody() int64 {
-	if slices.ContainsFunc(d.awaitingBody, func(c claim) bool { return !c.zone.DryRun && c.zone.MetersLLM() }) {
+	if slices.ContainsFunc(d.awaitingBody, func(c claim) bool { return !c.zone.DryRun && c.zone.Unit.IsLLM() }) {
 		return llm.MaxBody
 	}
 	return buffer.MaxSize

@@ -159,7 +159,7 @@ func (d *Demand) addChecks(c claim) {
 	if c.terms.Unlimited && !hasEntries || c.zone.DryRun && d.payments.WouldHaveStopped(c.zone.Name) {
 		return
 	}
-	if c.zone.MetersLLM() && !d.AsksUsage {
+	if c.zone.Unit.IsLLM() && !d.AsksUsage {
 		if err := d.readPrompt(c.zone); err != nil {
 			d.setAside(c, err)
 			return

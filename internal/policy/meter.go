@@ -35,9 +35,6 @@ func compileMeter(m *config.Meter) Meter {
 	return Meter{Header: http.CanonicalHeaderKey(m.Header), Reserve: m.Unit().Of(m.Reserve), Prices: m.PriceList()}
 }
 
-// MetersLLM reports whether the zone counts a model's tokens, or their price.
-func (b *Budget) MetersLLM() bool { return b.Unit == config.Tokens || b.Unit == config.Money }
-
 // SettlesAtStatus reports whether a request that is cut short before its status could hide its cost.
 func (b *Budget) SettlesAtStatus() bool {
 	return b.CountsByStatus() || b.Unit == config.Points || b.Unit == config.Milliseconds
@@ -78,7 +75,7 @@ func (d *Demand) toReserve(zone *Zone, check *store.Check) int64 {
 	switch r := d.Request; {
 	case check.Limit.Algorithm.Queues:
 		return 1 // a paced body books its bytes as it goes
-	case !zone.MetersLLM():
+	case !zone.Unit.IsLLM():
 	case r.Method == http.MethodGet && !buffer.HasBody(r.Request) && llm.IsLookup(r.URL.Path):
 		return 0
 	case zone.Meter.Prices.AreZeroFor(d.Prompt):

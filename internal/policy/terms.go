@@ -21,11 +21,12 @@ func (d *Demand) termsIn(zone *Zone) entry.Terms {
 		terms = zone.TermsFor(d.Request.Placeholder(zone.RoleSource.Name))
 	}
 	if zone.EventsSource != nil {
-		text := strings.TrimSpace(d.Request.Placeholder(zone.EventsSource.Name))
-		if events, err := zone.Unit.ParseFrom(1, config.Amount(text)); err == nil {
-			terms = entry.Terms{Limit: terms.Limit.WithEvents(events)}
-		} else if text != "" {
-			d.Ignored = append(d.Ignored, Ignored{zone, "events", text})
+		if text := strings.TrimSpace(d.Request.Placeholder(zone.EventsSource.Name)); text != "" {
+			if events, err := zone.Unit.ParseFrom(1, config.Amount(text)); err == nil {
+				terms = entry.Terms{Limit: terms.Limit.WithEvents(events)}
+			} else {
+				d.Ignored = append(d.Ignored, Ignored{zone, "events", text})
+			}
 		}
 	}
 	if zone.DaySource != nil {

@@ -105,7 +105,7 @@ func (s *Store) noteSettlement(rows *table.Rows, row *table.Row, settled *store.
 	copyKnowsMore := r != nil && r.needsSync()
 	switch {
 	case change < 0 && limit.Reserves == algorithms.Pending && result.Err != nil:
-		row.Account.Keep(limit, row.Now, settled.Amount)
+		row.Account.Keep(limit, row.Now, settled.Cost)
 		row.Account.Shed(limit, row.Now, -change)
 	case limit.Reserves == algorithms.Slot || result.Err != nil || copyKnowsMore:
 		row.Account.Settle(limit, row.Now, settled.Cost, settled.Amount, settled.Ticket())
