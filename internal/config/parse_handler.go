@@ -101,6 +101,7 @@ func (p handlerParser) costs(into **Costs) func(*line) error {
 	return func(l *line) error {
 		c := new(Costs)
 		*into = c
+		l.joinUnits()
 		if len(l.args) > 1 || len(l.args)+len(l.block) == 0 {
 			return errors.New(`write "cost <default>", a block of lines "[<METHOD>] <path> <n>", or both`)
 		}
@@ -120,6 +121,7 @@ func (p handlerParser) costs(into **Costs) func(*line) error {
 }
 
 func (p handlerParser) parseCostRule(l *line) (rule CostRule, err error) {
+	l.joinUnits()
 	switch named := strings.HasPrefix(l.name, "@"); {
 	case len(l.block) > 0 || len(l.args) == 0 || len(l.args) > 2 || named && len(l.args) == 2:
 		return rule, errors.New(`write "[<METHOD>] <path> <n>" or "@name <n>"`)

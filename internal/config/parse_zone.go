@@ -44,7 +44,7 @@ func (p handlerParser) zoneOptions(z *Zone) options {
 
 func algorithmOptions(z *Zone) options {
 	return options{
-		"burst":    single(&z.Burst, "<n>", parseLimit),
+		"burst":    z.parseBurst,
 		"max_wait": single(&z.MaxWait, "<duration>", ParseDuration),
 	}
 }
@@ -54,6 +54,11 @@ func windowOptions(z *Zone) options {
 		"time_zone": single(&z.TimeZone, "<IANA name>", parseText),
 		"starts_on": single((*string)(&z.StartsOn), "<day or placeholder>", func(text string) (string, error) { return parseText(expandBody(text)) }),
 	}
+}
+
+func (z *Zone) parseBurst(l *line) error {
+	l.joinUnits()
+	return single(&z.Burst, "<n>", parseLimit)(l)
 }
 
 func (z *Zone) parseEvents(l *line) (err error) {
