@@ -55,7 +55,7 @@ type Engine struct {
 	clock      limiter.Clock
 	storeClock store.Clock // nil unless a clock was given
 	node       *lease.Node
-	closed     chan struct{}
+	stopUpkeep []func()
 }
 
 // New returns an engine that must be closed.
@@ -65,7 +65,7 @@ func New(options Options) *Engine {
 	}
 	e := &Engine{
 		Queue: limiter.NewWaitQueue(), options: options,
-		clock: cmp.Or[limiter.Clock](options.Clock, limiter.SystemClock{}), closed: make(chan struct{}),
+		clock: cmp.Or[limiter.Clock](options.Clock, limiter.SystemClock{}),
 	}
 	now := func() algorithms.Micros { return algorithms.Micros(e.clock.Now().UnixMicro()) }
 	if options.Clock != nil {
@@ -75,17 +75,26 @@ func New(options Options) *Engine {
 	e.node = lease.NewNode(e.Table.Table)
 	e.Entries = entry.NewList(now, e.Queue.Revise)
 	e.State = statefile.New(e.Table.Table, e.Entries, options.Log)
-	go limiter.Every(e.clock, sweepInterval, e.closed, func() {
-		e.Table.Sweep()
-		e.Entries.Sweep()
-	})
-	go limiter.Every(e.clock, saveInterval, e.closed, e.Save)
-	go limiter.Every(e.clock, entrySaveInterval, e.closed, func() {
-		if e.State.LacksEntries() {
-			e.Save()
-		}
-	})
+	// A scheduler's days pass in a moment. Whoever runs it has nothing to save, and knows when to sweep.
+	if _, isScheduled := e.clock.(limiter.Scheduler); !isScheduled {
+		e.startUpkeep()
+	}
 	return e
+}
+
+func (e *Engine) startUpkeep() {
+	e.stopUpkeep = []func(){
+		limiter.Every(e.clock, sweepInterval, func() {
+			e.Table.Sweep()
+			e.Entries.Sweep()
+		}),
+		limiter.Every(e.clock, saveInterval, e.Save),
+		limiter.Every(e.clock, entrySaveInterval, func() {
+			if e.State.LacksEntries() {
+				e.Save()
+			}
+		}),
+	}
 }
 
 // SetCaps bounds the keys of each zone and the requests that wait. 0 stands for the default.
@@ -109,6 +118,8 @@ func (e *Engine) Save() { _ = e.State.Save() }
 // backend is retired by itself.
 func (e *Engine) Close() {
 	e.Queue.Close()
-	close(e.closed)
+	for _, stop := range e.stopUpkeep {
+		stop()
+	}
 	e.Save()
 }

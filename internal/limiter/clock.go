@@ -1,6 +1,9 @@
 package limiter
 
-import "time"
+import (
+	"sync"
+	"time"
+)
 
 // A Clock tells the time, and wakes those who wait for one.
 type Clock interface {
@@ -21,22 +24,36 @@ func (SystemClock) At(t time.Time, f func()) (stop func()) {
 	return func() { timer.Stop() }
 }
 
-// alarm returns a channel that is closed at t.
-func alarm(clock Clock, t time.Time) (rings <-chan struct{}, stop func()) {
-	rung := make(chan struct{})
-	return rung, clock.At(t, func() { close(rung) })
+// A Scheduler is a clock that runs one request at a time, and moves on only once all of them
+// wait. What it decides is then the same on every run. Its At calls f between requests.
+type Scheduler interface {
+	Clock
+	// Suspend stops the running request until a deadline, unless that is zero.
+	Suspend(deadline time.Time)
+	// Waker returns what ends the running request's next Suspend early.
+	Waker() (wake func())
 }
 
-// Every calls f with a pause of interval before each call, until done is closed.
-func Every(clock Clock, interval time.Duration, done <-chan struct{}, f func()) {
-	for {
-		rings, stop := alarm(clock, clock.Now().Add(interval))
-		select {
-		case <-rings:
+// Every calls f with a pause of interval before each call. stop waits for a call that is running.
+func Every(clock Clock, interval time.Duration, f func()) (stop func()) {
+	var mu sync.Mutex
+	var stopNext, tick func()
+	stopped := false
+	tick = func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if !stopped {
 			f()
-		case <-done:
-			stop()
-			return
+			stopNext = clock.At(clock.Now().Add(interval), tick)
 		}
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	stopNext = clock.At(clock.Now().Add(interval), tick)
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		stopped = true
+		stopNext()
 	}
 }

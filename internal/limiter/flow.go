@@ -62,14 +62,11 @@ func (f *Flow) Book(units int64) time.Time {
 
 // Await reports false if ctx ends before a turn comes.
 func (f *Flow) Await(ctx context.Context, turn time.Time) bool {
-	rings, stop := alarm(f.reservation.limiter.clock, turn)
-	defer stop()
-	select {
-	case <-rings:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	clock := f.reservation.limiter.clock
+	began := clock.Now()
+	woken := wait{deadline: turn, left: ctx.Done()}.on(clock)
+	f.reservation.Held += clock.Now().Sub(began)
+	return woken == timeUp
 }
 
 // GiveBack returns some units of the latest turn.

@@ -46,8 +46,7 @@ func (a *admission) awaitGates(gates []store.Check) {
 		shut, answered := atGates.Blocker(), a.now()
 		if shut == nil {
 			if slack := atGates.Delay(); slack > 0 {
-				rings, _ := alarm(a.waiter.clock, answered.Add(slack.Duration()))
-				<-rings
+				wait{deadline: answered.Add(slack.Duration())}.on(a.waiter.clock)
 			}
 			return
 		}

@@ -17,13 +17,13 @@ type line struct {
 
 // A position is one request's in a line.
 type position struct {
-	called  chan struct{}
+	called  *signal
 	line    *line
 	element *list.Element
 }
 
 func (l *line) join() *position {
-	p := &position{called: make(chan struct{}, 1), line: l}
+	p := &position{called: newSignal(), line: l}
 	p.element = l.positions.PushBack(p)
 	if p.isFirst() {
 		l.callFirst() // what it waits for may have come since it was told to wait
@@ -35,15 +35,7 @@ func (l *line) isEmpty() bool { return l.positions.Len() == 0 }
 
 func (l *line) callFirst() {
 	if !l.isEmpty() {
-		signal(l.positions.Front().Value.(*position).called)
-	}
-}
-
-// signal never blocks. A signal that has not been taken yet does for both.
-func signal(channel chan struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
+		l.positions.Front().Value.(*position).called.send()
 	}
 }
 

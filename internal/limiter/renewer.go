@@ -30,7 +30,7 @@ type renewer struct {
 	mu       sync.Mutex
 	renewals map[*renewal]struct{}
 
-	closing, closed chan struct{}
+	close func()
 }
 
 // A renewal is the receipts of one kind that one request has.
@@ -41,17 +41,9 @@ type renewal struct {
 }
 
 func newRenewer(s store.Store, clock Clock) *renewer {
-	rn := &renewer{store: s, clock: clock, onFreed: func(store.Key) {}, renewals: map[*renewal]struct{}{}, closing: make(chan struct{}), closed: make(chan struct{})}
-	go func() {
-		defer close(rn.closed)
-		Every(clock, renewTick, rn.closing, rn.renewDue)
-	}()
+	rn := &renewer{store: s, clock: clock, onFreed: func(store.Key) {}, renewals: map[*renewal]struct{}{}}
+	rn.close = Every(clock, renewTick, rn.renewDue)
 	return rn
-}
-
-func (rn *renewer) close() {
-	close(rn.closing)
-	<-rn.closed
 }
 
 // add starts to renew the reservations of one kind. It returns nil if there is none.

@@ -15,8 +15,8 @@ type Reservation struct {
 	Results store.Results
 	// At is when the spans in Results begin.
 	At time.Time
-	// Waited is how long the request waited after that.
-	Waited time.Duration
+	// Waited is how long the request waited after that. Held is all that it has waited, and been paced.
+	Waited, Held time.Duration
 	// Abandoned is set if the client left while it waited.
 	Abandoned bool
 	// CouldNotWait is set if the request was refused because the wait queue was full or closed.

@@ -24,10 +24,10 @@ type place struct {
 	rank
 	// calls counts the slots that it has been told of, and has not asked for yet.
 	calls int
-	wake  chan struct{}
+	wake  *signal
 }
 
-func (p *place) signal() { signal(p.wake) }
+func (p *place) signal() { p.wake.send() }
 
 // slotLines has a line for each key whose slots requests wait for. As many are called as
 // there are free slots: one at a time, a long line would move by one each round trip, and
@@ -48,7 +48,7 @@ func indexOf(line []*place, r rank) int {
 func (ls *slotLines) join(key store.Key, r rank) *place {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	p, line := &place{rank: r, wake: make(chan struct{}, 1)}, ls.byKey[key]
+	p, line := &place{rank: r, wake: newSignal()}, ls.byKey[key]
 	ls.byKey[key] = slices.Insert(line, indexOf(line, r), p)
 	ls.count.Store(int64(len(ls.byKey)))
 	return p

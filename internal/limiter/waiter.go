@@ -89,7 +89,9 @@ type admission struct {
 	client Client
 	checks []store.Check
 
-	leave, resume func() // set while it is in the queue
+	// These are set once it is in the queue.
+	leave, resume func()
+	entered       time.Time
 	// arrival and arrived are set once it has met a limit that queues for slots.
 	arrival uint64
 	arrived time.Time
@@ -105,7 +107,7 @@ func (a *admission) enterQueue(key store.Key) (entered bool) {
 	if a.leave == nil {
 		return false
 	}
-	a.resume = a.client.Pause()
+	a.resume, a.entered = a.client.Pause(), a.now()
 	return true
 }
 
@@ -113,7 +115,8 @@ func (a *admission) leaveQueue() {
 	if a.leave != nil {
 		a.leave()
 		a.resume()
-		a.Waited = a.now().Sub(a.At)
+		now := a.now()
+		a.Waited, a.Held = now.Sub(a.At), now.Sub(a.entered)
 	}
 }
 
@@ -160,30 +163,9 @@ func (a *admission) giveUp(blamed *store.Result, retryAfter algorithms.Micros) {
 	}
 }
 
-type wakeUp int
-
-const (
-	called wakeUp = iota
-	timeUp
-	interrupted // the client has left, or the queue is closed
-)
-
 // await waits for a call, which may be nil, or for a deadline, which may be zero.
-func (a *admission) await(call <-chan struct{}, deadline time.Time) wakeUp {
-	var rings <-chan struct{}
-	if !deadline.IsZero() {
-		var stop func()
-		rings, stop = alarm(a.waiter.clock, deadline)
-		defer stop()
-	}
-	select {
-	case <-call:
-		return called
-	case <-rings:
-		return timeUp
-	case <-a.ctx.Done():
-		a.Abandoned = true
-	case <-a.waiter.Queue.closed:
-	}
-	return interrupted
+func (a *admission) await(call *signal, deadline time.Time) wakeUp {
+	woken := wait{call, deadline, a.ctx.Done(), a.waiter.Queue.closed}.on(a.waiter.clock)
+	a.Abandoned = woken == interrupted && a.ctx.Err() != nil
+	return woken
 }
