@@ -94,6 +94,14 @@ func (t *Trail) heldUntil() time.Time {
 	return latest.At.Add(latest.Waited)
 }
 
+// Held is how long all handlers have made the request wait.
+func (t *Trail) Held() (held time.Duration) {
+	for _, o := range t.outcomes {
+		held += o.Held
+	}
+	return held
+}
+
 // HangUpCause is why the client's connection has ended, or nil.
 func (t *Trail) HangUpCause() error { return t.client.Err() }
 

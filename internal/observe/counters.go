@@ -7,41 +7,23 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/caddysluice/caddy-sluice/internal/decide"
 	"github.com/caddysluice/caddy-sluice/internal/top"
 )
 
-// An effect is what one zone did to one request. Metrics call it the outcome.
-type effect int
-
-// The effects go from the mildest to the one that matters most.
-const (
-	allowed effect = iota
-	delayed
-	dryRunDelayed
-	dryRunRefused
-	invalid
-	unavailable
-	refused
-	effectCount
-)
-
-var effectLabels = [effectCount]string{
-	"allowed", "delayed", "dry_run_delayed", "dry_run_refused", "invalid", "unavailable", "refused",
-}
-
 // A Tally counts what one zone has done to requests.
 type Tally struct {
-	effects [effectCount]atomic.Int64
+	effects [decide.EffectCount]atomic.Int64
 	Top     top.Zone
 }
 
-func (t *Tally) count(e effect) { t.effects[e].Add(1) }
+func (t *Tally) count(e decide.Effect) { t.effects[e].Add(1) }
 
 // Totals returns the counts by their label.
 func (t *Tally) Totals() map[string]int64 {
-	totals := make(map[string]int64, effectCount)
-	for e, label := range effectLabels {
-		totals[label] = t.effects[e].Load()
+	totals := make(map[string]int64, decide.EffectCount)
+	for e := range decide.EffectCount {
+		totals[e.String()] = t.effects[e].Load()
 	}
 	return totals
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/caddysluice/caddy-sluice/internal/decide"
 	"github.com/caddysluice/caddy-sluice/internal/engine"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
 )
@@ -78,8 +79,8 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(keys, prometheus.GaugeValue, float64(kept), zone)
 		out <- prometheus.MustNewConstMetric(evictions, prometheus.CounterValue, float64(evicted), zone)
 	}
-	if banned := e.counters.Zone(policy.AddressBans).effects[refused].Load(); banned > 0 && !slices.Contains(e.zoneNames(), policy.AddressBans) {
-		out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(banned), policy.AddressBans, effectLabels[refused])
+	if banned := e.counters.Zone(policy.AddressBans).effects[decide.Refused].Load(); banned > 0 && !slices.Contains(e.zoneNames(), policy.AddressBans) {
+		out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(banned), policy.AddressBans, decide.Refused.String())
 	}
 	out <- prometheus.MustNewConstMetric(entries, prometheus.GaugeValue, float64(e.engine.Entries.Len()))
 	out <- prometheus.MustNewConstMetric(stateSaved, prometheus.GaugeValue, oneIf(e.engine.State.Failure() == nil))

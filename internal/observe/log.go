@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
@@ -127,18 +126,4 @@ func (l *zoneLog) write(message string, r *request.Request, details ...zap.Field
 // clientText is cut short, since a client chooses its length.
 func clientText(field, text string) zap.Field {
 	return zap.String(field, fmt.Sprintf("%.*s", key.MaxShown, text))
-}
-
-// nameInAccessLog says which zone has stopped the request, or would have.
-func nameInAccessLog(r *request.Request, zone *policy.Zone) {
-	if !r.HasAccessLog() {
-		return
-	}
-	field := "rate_limit_zone"
-	if zone.DryRun {
-		field = "rate_limit_dry_run_zone"
-	}
-	if extra, ok := r.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
-		extra.Set(zap.String(field, zone.Name))
-	}
 }

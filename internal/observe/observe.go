@@ -61,10 +61,16 @@ func (ob *Observer) Report(o *decide.Outcome) {
 	for i := range o.Demand.Bans {
 		if ban := &o.Demand.Bans[i]; ban.Zone.DryRun {
 			result := store.Result{Check: ban.Check, Result: algorithms.Result{Verdict: algorithms.Refused, Wait: ban.Left, Ban: ban.Left}}
-			ob.reportZone(o, decide.Answer{Origin: &ban.Origin, Result: &result}, false)
+			ob.reportZone(o, decide.Answer{Origin: &ban.Origin, Result: &result}, decide.DryRunRefused)
 		}
 	}
-	ob.reportZones(o)
+	for answer := range o.Answers {
+		ob.reportKey(o, answer)
+	}
+	for answer, effect := range o.Effects {
+		ob.reportZone(o, answer, effect)
+	}
+	waitInAccessLog(o)
 	if o.Refusal != nil {
 		ob.reportRefusal(o)
 	}
@@ -77,6 +83,7 @@ func (ob *Observer) ReportSettled(o *decide.Outcome) {
 			ob.reportSpent(o, answer, spent, ob.backend.Now()) // a download may have taken hours
 		}
 	}
+	waitInAccessLog(o)
 }
 
 // reportKey is for each of a zone's keys, where the rest is for the zone.
@@ -101,65 +108,19 @@ func (ob *Observer) reportSpent(o *decide.Outcome, answer decide.Answer, units i
 }
 
 func (ob *Observer) reportInvalid(o *decide.Outcome, in policy.Invalid) {
-	zone, effect := ob.zones[in.Zone.Index], invalid
-	if in.Zone.DryRun {
-		effect = dryRunRefused
-	}
-	zone.tally.count(effect)
+	zone := ob.zones[in.Zone.Index]
+	zone.tally.count(decide.EffectOfInvalid(in.Zone))
 	nameInAccessLog(o.Demand.Request, in.Zone)
 	zone.log.invalid(o.Demand.Request, in.Cause)
 }
 
-// reportZones reports each zone once, by the gravest of its answers.
-func (ob *Observer) reportZones(o *decide.Outcome) {
-	wasAdmitted := o.Admitted() || o.Abandoned
-	var gravest decide.Answer
-	for answer := range o.Answers {
-		ob.reportKey(o, answer)
-		switch {
-		case gravest.Origin == nil:
-			gravest = answer
-		case answer.Zone != gravest.Zone:
-			ob.reportZone(o, gravest, wasAdmitted)
-			gravest = answer
-		case effectOf(answer.Result) > effectOf(gravest.Result):
-			gravest = answer
-		}
-	}
-	if gravest.Origin != nil {
-		ob.reportZone(o, gravest, wasAdmitted)
-	}
-}
-
-// reportZone leaves out a zone that would have let through what another one refused.
-func (ob *Observer) reportZone(o *decide.Outcome, answer decide.Answer, wasAdmitted bool) {
-	zone, effect := ob.zones[answer.Zone.Index], effectOf(answer.Result)
-	if effect == allowed && o.Queued && answer.Result.Limit.QueuesForSlots() {
-		effect = delayed
-	}
-	if wasAdmitted || effect >= dryRunRefused {
-		zone.tally.count(effect)
-	}
-	if effect == dryRunRefused {
+func (ob *Observer) reportZone(o *decide.Outcome, answer decide.Answer, effect decide.Effect) {
+	zone := ob.zones[answer.Zone.Index]
+	zone.tally.count(effect)
+	if effect == decide.DryRunRefused {
 		nameInAccessLog(o.Demand.Request, answer.Zone)
 		zone.log.exceeded(o, answer)
 	}
-}
-
-func effectOf(result *store.Result) effect {
-	switch dry := result.Zone.DryRun; {
-	case result.Err != nil:
-		return unavailable
-	case result.Verdict == algorithms.Allowed && result.Delay() == 0:
-		return allowed
-	case result.Verdict == algorithms.Allowed && !dry:
-		return delayed
-	case !dry:
-		return refused
-	case result.Verdict == algorithms.Allowed || result.Verdict == algorithms.Busy || result.Ban == 0 && result.Limit.QueuesForSlots():
-		return dryRunDelayed // it would have waited for the pending reservations, or for a slot
-	}
-	return dryRunRefused
 }
 
 func (ob *Observer) reportRefusal(o *decide.Outcome) {

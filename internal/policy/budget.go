@@ -124,19 +124,24 @@ func checkRefill(l *algorithms.Limit) error {
 	return nil
 }
 
-// TermsFor has the highest limit of some roles, and is unlimited if one of them is.
-// Commas separate them, and so do spaces, unless the words together are a role's name.
+// TermsFor has the limit of RoleAmong.
 func (b *Budget) TermsFor(roles string) entry.Terms {
-	var best *algorithms.Limit
-	unlimited := false
+	name, listed := b.RoleAmong(roles)
+	if limit := b.Roles[name]; listed && limit != nil {
+		return entry.Terms{Limit: limit}
+	}
+	return entry.Terms{Limit: b.Limit, Unlimited: listed}
+}
+
+// RoleAmong returns the one of some roles that has the highest limit, or no limit at all. Commas
+// separate them, and so do spaces, unless the words together are a role's name.
+func (b *Budget) RoleAmong(roles string) (best string, found bool) {
+	var highest *algorithms.Limit
 	consider := func(role string) (listed bool) {
-		l, listed := b.Roles[config.RoleName(role)]
-		switch {
-		case !listed:
-		case l == nil:
-			unlimited = true
-		case best == nil || cmp.Or(cmp.Compare(l.Events, best.Events), cmp.Compare(l.Burst, best.Burst)) > 0:
-			best = l
+		name := config.RoleName(role)
+		l, listed := b.Roles[name]
+		if listed && (!found || isHigher(l, highest)) {
+			best, highest, found = name, l, true
 		}
 		return listed
 	}
@@ -150,7 +155,12 @@ func (b *Budget) TermsFor(roles string) entry.Terms {
 			consider(word)
 		}
 	}
-	return entry.Terms{Limit: cmp.Or(best, b.Limit), Unlimited: unlimited}
+	return best, found
+}
+
+// isHigher takes nil for no limit.
+func isHigher(a, b *algorithms.Limit) bool {
+	return b != nil && (a == nil || cmp.Or(cmp.Compare(a.Events, b.Events), cmp.Compare(a.Burst, b.Burst)) > 0)
 }
 
 // Fits reports whether any client could pay cost.

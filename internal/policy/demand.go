@@ -134,6 +134,7 @@ func (d *Demand) addZone(zone *Zone) {
 // claimOf returns a claim without a zone if the request owes the zone nothing.
 func (d *Demand) claimOf(zone *Zone) (claim, error) {
 	if matches, err := matches(d.Request, zone.match); !matches {
+		d.Policy.spare(d.Request, ZoneDoesNotMatch, zone)
 		return claim{}, err
 	}
 	if zone.Costs != d.pricedBy {
@@ -144,6 +145,10 @@ func (d *Demand) claimOf(zone *Zone) (claim, error) {
 		d.pricedBy, d.price = zone.Costs, price
 	}
 	if d.price == 0 {
+		d.Policy.spare(d.Request, CostsNothing, zone)
+		return claim{}, nil
+	}
+	if witness := d.Policy.Witness; witness != nil && !witness.Knows(d.Request, zone) {
 		return claim{}, nil
 	}
 	if err := d.Request.ProveAddress(); err != nil {
@@ -156,7 +161,12 @@ func (d *Demand) claimOf(zone *Zone) (claim, error) {
 // why it has none.
 func (d *Demand) addChecks(c claim) {
 	hasEntries := c.zone.entries.Any()
-	if c.terms.Unlimited && !hasEntries || c.zone.DryRun && d.payments.WouldHaveStopped(c.zone.Name) {
+	if c.terms.Unlimited && !hasEntries {
+		d.Policy.spare(d.Request, Unlimited, c.zone)
+		return
+	}
+	if c.zone.DryRun && d.payments.WouldHaveStopped(c.zone.Name) {
+		d.Policy.spare(d.Request, PaidAlready, c.zone)
 		return
 	}
 	if c.zone.Unit.IsLLM() && !d.AsksUsage {
@@ -182,17 +192,32 @@ func (d *Demand) addChecks(c claim) {
 		if terms.Ban > 0 {
 			d.Bans = append(d.Bans, Ban{origin, check, terms.Ban})
 		}
-		switch {
-		case d.AsksUsage:
-		case check.Limit.Metered:
-			check.Cost = d.toReserve(c.zone, &check)
-		default:
-			check.Cost -= d.payments.Paid(check.Key)
-		}
-		if d.AsksUsage || check.Cost > 0 && terms.Ban == 0 {
+		if d.AsksUsage || terms.Ban == 0 && d.owes(origin, &check) {
 			d.Checks, d.Origins = append(d.Checks, check), append(d.Origins, origin)
 		}
 	}
+}
+
+// owes sets a check's cost to what it has to reserve, and reports whether that is anything.
+func (d *Demand) owes(origin Origin, check *store.Check) bool {
+	paid := d.payments.Paid(check.Key)
+	switch {
+	case !check.Limit.Metered:
+		check.Cost -= paid
+	case paid > 0:
+		check.Cost = 0 // the earlier handler's meter will charge all
+	default:
+		check.Cost = d.toReserve(origin.Zone, check)
+	}
+	switch {
+	case check.Cost > 0:
+		return d.Policy.Witness == nil || d.Policy.Witness.Asks(d.Request, origin, *check)
+	case paid > 0:
+		d.Policy.spare(d.Request, PaidAlready, origin.Zone)
+	default:
+		d.Policy.spare(d.Request, CostsNothing, origin.Zone)
+	}
+	return false
 }
 
 // setAside lets an unlimited client do without a key, as it does in a zone without entries.

@@ -65,12 +65,8 @@ func (d *Demand) readPrompt(zone *Zone) error {
 	return nil
 }
 
-// toReserve is what a check in a metered zone asks for. That always fits an unused key. It
-// is nothing if an earlier handler meters the key, since that one will charge all.
+// toReserve is what a check in a metered zone asks for. That always fits an unused key.
 func (d *Demand) toReserve(zone *Zone, check *store.Check) int64 {
-	if d.payments.Paid(check.Key) > 0 {
-		return 0
-	}
 	cost := check.Cost
 	switch r := d.Request; {
 	case check.Limit.Algorithm.Queues:

@@ -28,6 +28,8 @@ type Policy struct {
 	SettlesLater, HasMeters bool
 	// DelayingZones is how many of them can make an admitted request wait.
 	DelayingZones int
+	// Witness is nil on a server.
+	Witness Witness
 
 	running              func() *Registry
 	costs                *Costs
@@ -113,12 +115,16 @@ func (p *Policy) appliesTo(r *request.Request) (applies, asksUsage bool, err err
 		r.ShareClientIP()
 	}
 	if matches, err := matches(r, p.match); !matches {
+		p.spare(r, HandlerDoesNotMatch, p.Zones...)
 		return false, false, err
 	}
 	if asksUsage, err = p.asksUsage(r); asksUsage || err != nil || len(p.exempt) == 0 {
 		return true, asksUsage, err
 	}
 	exempt, err := r.Readings().Every(p.exempt)
+	if exempt {
+		p.spare(r, Exempt, p.Zones...)
+	}
 	return !exempt, false, err
 }
 

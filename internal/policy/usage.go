@@ -13,6 +13,7 @@ func (p *Policy) asksUsage(r *request.Request) (bool, error) {
 // requests that zone matches.
 func (d *Demand) addUsage() {
 	d.AsksUsage, d.Err = true, d.Request.ProveAddress()
+	d.Policy.spare(d.Request, AsksUsage, d.Policy.Zones...)
 	for _, zone := range d.Policy.Zones {
 		if d.Err == nil && zone.ShowsUsage() {
 			d.addChecks(claim{zone: zone, terms: d.termsIn(zone), cost: 1})
