@@ -25,6 +25,16 @@ type clientIPFinder struct {
 	server    *caddyhttp.Server
 	log       *zap.Logger
 	forwarded atomic.Int64 // requests from a proxy that is not trusted
+	// proxyHeaders are those that show a proxy, in Go's canonical case.
+	proxyHeaders []string
+}
+
+func newClientIPFinder(server *caddyhttp.Server, log *zap.Logger) *clientIPFinder {
+	f := &clientIPFinder{server: server, log: log, proxyHeaders: []string{cloudflareHeader}}
+	for _, header := range server.ClientIPHeaders {
+		f.proxyHeaders = append(f.proxyHeaders, http.CanonicalHeaderKey(header))
+	}
+	return f
 }
 
 // find returns the nearest address that no trusted proxy vouches for. Caddy's
@@ -95,9 +105,9 @@ func (f *clientIPFinder) walk(h http.Header, header string) (farthest netip.Addr
 
 // noteUntrustedProxy warns once if all clients seem to share a proxy's address.
 func (f *clientIPFinder) noteUntrustedProxy(r *http.Request, peer netip.Addr) {
-	forwards := func(header string) bool { return len(r.Header.Values(header)) > 0 }
+	forwards := func(header string) bool { return len(r.Header[header]) > 0 }
 	hasWarned := f.forwarded.Load() >= forwardedBeforeWarning
-	if hasWarned || !slices.ContainsFunc(f.server.ClientIPHeaders, forwards) && !forwards(cloudflareHeader) {
+	if hasWarned || !slices.ContainsFunc(f.proxyHeaders, forwards) {
 		return
 	}
 	var trust string

@@ -42,8 +42,14 @@ type Handler struct {
 	route     *request.Route
 	policy    *policy.Policy
 	waiter    *limiter.Waiter
-	observer  *observe.Observer
+	observer  observer
 	responder *respond.Responder
+}
+
+// An observer is told what becomes of each request.
+type observer interface {
+	Report(*decide.Outcome)
+	ReportSettled(*decide.Outcome)
 }
 
 // CaddyModule returns the Caddy module information.

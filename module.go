@@ -11,6 +11,7 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/internal/admin"
 	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/offline"
 )
 
 func init() {
@@ -18,7 +19,7 @@ func init() {
 	caddy.RegisterModule(new(Handler))
 	caddy.RegisterModule(new(CloudflareRanges))
 	caddy.RegisterModule(adminAPI{})
-	caddycmd.RegisterCommand(admin.Command)
+	caddycmd.RegisterCommand(admin.Command(offline.Commands(newOfflineLimit)))
 
 	httpcaddyfile.RegisterGlobalOption(config.Name, parseGlobalOption)
 	httpcaddyfile.RegisterDirective(config.Name, parseDirective)

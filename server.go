@@ -43,7 +43,7 @@ func (a *App) serverOf(ctx caddy.Context) (*server, error) {
 	tree := audit.ReadTree(httpServer)
 	a.servers[httpServer] = &server{
 		Server:          httpServer,
-		clientIPs:       &clientIPFinder{server: httpServer, log: ctx.Logger()},
+		clientIPs:       newClientIPFinder(httpServer, ctx.Logger()),
 		responder:       &respond.Responder{Server: httpServer, HasErrorRoutes: tree.HasErrorRoutes, DeferredHeaders: tree.DeferredHeaders, Metered: &a.metered},
 		expectMeters:    sync.OnceFunc(func() { httpServer.RegisterConnContext(cutoff.WithConn) }),
 		provisionedTree: sync.OnceValue(func() *audit.Tree { return audit.ReadTree(httpServer) }),

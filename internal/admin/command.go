@@ -14,36 +14,44 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// Command is "caddy rate-limit".
-var Command = caddycmd.Command{
-	Name:  "rate-limit",
-	Usage: "<command> [<zone> <value>...]",
-	Short: "Shows rate limits, and bans, overrides or resets a client",
-	Long: `
-Asks a running Caddy, through its admin API, about its rate limits.
+// Command is "caddy rate-limit", with some more commands that need no running Caddy.
+func Command(more func() []*cobra.Command) caddycmd.Command {
+	return caddycmd.Command{
+		Name:  "rate-limit",
+		Usage: "<command> [<zone> <value>...]",
+		Short: "Tries or shows rate limits, and bans, overrides or resets a client",
+		Long: `
+Asks a running Caddy, through its admin API, about its rate limits. Only
+replay and explain need none: they try a config before it is live.
 
 A value is what you know of the client: its IP address, email or user id.
 Give one for each placeholder in the zone's key.`,
-	CobraFunc: func(cmd *cobra.Command) {
-		flags := cmd.PersistentFlags()
-		flags.String("address", "", "The admin API's address, if it is not the default")
-		flags.StringP("config", "c", "", "A config file to take the admin API's address from")
-		flags.StringP("adapter", "a", "", "The config file's adapter")
-		flags.Bool("json", false, "Print JSON")
+		CobraFunc: func(cmd *cobra.Command) {
+			cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+			addCommands(cmd)
+			cmd.AddCommand(more()...)
+		},
+	}
+}
 
-		cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-		cmd.AddCommand(
-			&cobra.Command{
-				Use: "status", Short: "Shows the store's health, and each zone's limit and totals", Args: cobra.NoArgs,
-				RunE: func(cmd *cobra.Command, _ []string) error {
-					return callAdmin(cmd, http.MethodGet, "", nil, printStatus)
-				},
+func addCommands(cmd *cobra.Command) {
+	flags := cmd.PersistentFlags()
+	flags.String("address", "", "The admin API's address, if it is not the default")
+	flags.StringP("config", "c", "", "A config file to take the admin API's address from")
+	flags.StringP("adapter", "a", "", "The config file's adapter")
+	flags.Bool("json", false, "Print JSON")
+
+	cmd.AddCommand(
+		&cobra.Command{
+			Use: "status", Short: "Shows the store's health, and each zone's limit and totals", Args: cobra.NoArgs,
+			RunE: func(cmd *cobra.Command, _ []string) error {
+				return callAdmin(cmd, http.MethodGet, "", nil, printStatus)
 			},
-			keyCommand("inspect", "Shows what a client has used; spends nothing", printKey),
-			keyCommand("reset", "Clears a client's usage and ban, on all nodes", printReset),
-			topCommand(), banCommand(), overrideCommand(), loadCommand(), listCommand(), liftCommand(),
-		)
-	},
+		},
+		keyCommand("inspect", "Shows what a client has used; spends nothing", printKey),
+		keyCommand("reset", "Clears a client's usage and ban, on all nodes", printReset),
+		topCommand(), banCommand(), overrideCommand(), loadCommand(), listCommand(), liftCommand(),
+	)
 }
 
 func keyCommand(name, short string, show func(io.Writer, keyReport)) *cobra.Command {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
+	"github.com/caddysluice/caddy-sluice/internal/terminal"
 )
 
 func formatSeconds[T int64 | float64](seconds T) string {
@@ -120,7 +121,7 @@ func printKey(w io.Writer, report keyReport) {
 		next = "would pass, since the zone is a dry run; if enforced, it " + next
 	}
 	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%s\nused\t%s\nremaining\t%s\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
-		report.Zone, plain(report.Key), limit, report.exactly(report.Used), remaining, formatSeconds(report.Reset), bannedFor(report.BanEnds), next, report.Store)
+		report.Zone, terminal.Plain(report.Key), limit, report.exactly(report.Used), remaining, formatSeconds(report.Reset), bannedFor(report.BanEnds), next, report.Store)
 	if report.Unit != config.Requests {
 		fmt.Fprintf(w, "unit\t%s\n", report.Unit)
 	}
@@ -135,7 +136,7 @@ func printReset(w io.Writer, before keyReport) {
 	for _, ban := range bans {
 		defer printWarning(w, `a ban that an operator made stays: end it with "caddy rate-limit lift `+ban.ID+`"`)
 	}
-	before.Banned, before.Key = before.Banned && len(bans) == 0, plain(before.Key)
+	before.Banned, before.Key = before.Banned && len(bans) == 0, terminal.Plain(before.Key)
 	if before.Used == before.Unit.Number(0) && !before.Banned {
 		fmt.Fprintf(w, "nothing was stored for this key: %s in zone %s\n", before.Key, before.Zone)
 		return

@@ -9,16 +9,9 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
+	"github.com/caddysluice/caddy-sluice/internal/terminal"
 	"github.com/caddysluice/caddy-sluice/internal/top"
 )
-
-// plain quotes a text that could move a terminal's cursor, or break a table.
-func plain(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
-}
 
 func (e entryReport) effect() string {
 	switch e.Kind {
@@ -54,7 +47,7 @@ func formatLong(seconds int64) string {
 func (e entryReport) String() string {
 	whom := e.IP
 	if whom == "" {
-		whom = plain(cmp.Or(e.Key, "a key")) + " in zone " + e.Zone
+		whom = terminal.Plain(cmp.Or(e.Key, "a key")) + " in zone " + e.Zone
 	}
 	return e.effect() + " for " + whom
 }
@@ -63,7 +56,7 @@ func (e entryReport) String() string {
 func (e entryReport) summary() string {
 	text := fmt.Sprintf("%s: %s, ends %s", e.ID, strings.TrimSpace(e.effect()+" "+e.IP), e.end())
 	if e.Reason != "" {
-		text += " (" + plain(e.Reason) + ")"
+		text += " (" + terminal.Plain(e.Reason) + ")"
 	}
 	return text
 }
@@ -117,10 +110,10 @@ func printList(w io.Writer, report listReport) {
 		if e.Warning != "" {
 			reason += " (" + e.Warning + ")"
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", e.ID, e.effect(), cmp.Or(e.Zone, "(all)"), plain(cmp.Or(e.IP, e.Key, "?")), e.end(), reason)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", e.ID, e.effect(), cmp.Or(e.Zone, "(all)"), terminal.Plain(cmp.Or(e.IP, e.Key, "?")), e.end(), reason)
 	}
 	for _, e := range report.Entries {
-		row(e, plain(e.Reason))
+		row(e, terminal.Plain(e.Reason))
 	}
 	for _, e := range report.AutomaticBans {
 		row(e, "(automatic)")
@@ -151,7 +144,7 @@ func printRanking(w io.Writer, title string, rankedBy, unit config.Unit, rows []
 		fmt.Fprintf(w, "  %s\tKEY\tUSED\tLIMIT\tBANNED\n", title)
 	}
 	for _, row := range rows {
-		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\n", rankedBy.Show(row.Count), plain(row.Key), unit.Show(row.Used), unit.Show(row.Limit), bannedFor(row.BanEnds))
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\n", rankedBy.Show(row.Count), terminal.Plain(row.Key), unit.Show(row.Used), unit.Show(row.Limit), bannedFor(row.BanEnds))
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
-// handlersOf decodes without provisioning. What it cannot read, Caddy will report.
-func handlersOf(route caddyhttp.Route) []caddyhttp.MiddlewareHandler {
+// HandlersOf decodes without provisioning. What it cannot read, Caddy will report.
+func HandlersOf(route caddyhttp.Route) []caddyhttp.MiddlewareHandler {
 	handlers := slices.Clone(route.Handlers)
 	for _, raw := range route.HandlersRaw {
 		var named struct{ Handler string }

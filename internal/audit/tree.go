@@ -99,7 +99,7 @@ func (t *Tree) addRoutes(routes caddyhttp.RouteList, outer routecheck.Step) {
 		}
 		inner := outer
 		inner.Routes = append(slices.Clone(outer.Routes), entered)
-		for _, handler := range handlersOf(route) {
+		for _, handler := range HandlersOf(route) {
 			t.addHandler(handler, inner)
 		}
 	}
@@ -146,7 +146,7 @@ func (t *Tree) addHandler(handler caddyhttp.MiddlewareHandler, step routecheck.S
 			t.onResponse(response, func() { t.addRoutes(response.Routes, onResponse) })
 		}
 		step.Responds = len(h.HandleResponse) == 0
-		step.TurnsAway = slices.ContainsFunc(h.HandleResponse, isForwardAuth)
+		step.TurnsAway = slices.ContainsFunc(h.HandleResponse, IsForwardAuth)
 		if !step.TurnsAway {
 			step.Backend = routecheck.ProxyTo + string(caddyconfig.JSON(h.Upstreams, nil))
 		}
@@ -170,8 +170,8 @@ func (t *Tree) onResponse(response caddyhttp.ResponseHandler, addRoutes func()) 
 	t.after401 = outer
 }
 
-// forward_auth goes on to the next handler after a 2xx.
-func isForwardAuth(response caddyhttp.ResponseHandler) bool {
+// IsForwardAuth reports whether a response handler is forward_auth's, which goes on to the next handler after a 2xx.
+func IsForwardAuth(response caddyhttp.ResponseHandler) bool {
 	return response.Match != nil && slices.Contains(response.Match.StatusCode, 2)
 }
 

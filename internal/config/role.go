@@ -83,11 +83,11 @@ func (r *Roles) validate(algorithm *algorithms.Algorithm, unit Unit) error {
 
 func (l RoleLimit) validate(algorithm *algorithms.Algorithm, unit Unit) error {
 	switch {
-	case l.Unlimited && (l.Events.isSet() || l.Burst.isSet()):
+	case l.Unlimited && (l.Events.IsSet() || l.Burst.IsSet()):
 		return errors.New("is unlimited and has a limit: keep one")
 	case l.Unlimited:
 		return nil
-	case l.Burst.isSet() && !algorithm.Takes("burst"):
+	case l.Burst.IsSet() && !algorithm.Takes("burst"):
 		return Mistake("burst", "%s cannot use it: remove the second number", algorithm.Name)
 	}
 	return cmp.Or(unit.check("events", cmp.Or(l.Events, "0"), 1), unit.checkLimit("events", l.Events), unit.checkLimit("burst", l.Burst))

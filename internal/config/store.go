@@ -95,6 +95,11 @@ func (s *Store) Failure() lease.Failure { return failures[strings.ToLower(s.OnFa
 
 func isMemory(url string) bool { return strings.EqualFold(strings.TrimSpace(url), Memory) }
 
+// MayBeRedis needs no environment. s may be nil.
+func (s *Store) MayBeRedis() bool {
+	return s != nil && !isMemory(caddy.NewReplacer().ReplaceKnown(s.URL, ""))
+}
+
 func (s *Store) validate() error {
 	_, knowsFailure := failures[strings.ToLower(s.OnFailure)]
 	switch {

@@ -33,8 +33,8 @@ func (a *Amount) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// isSet is false of a 0, which in JSON stands for the default.
-func (a Amount) isSet() bool { return a != "" && a != "0" }
+// IsSet is false of a 0, which in JSON stands for the default.
+func (a Amount) IsSet() bool { return a != "" && a != "0" }
 
 // A Unit is what a zone counts.
 type Unit string
@@ -130,7 +130,7 @@ func (u Unit) check(option string, amount Amount, least int64) error {
 
 // checkLimit passes over one that is not set. It wants a unit on a time, since 20 looks like seconds.
 func (u Unit) checkLimit(option string, amount Amount) error {
-	if !amount.isSet() {
+	if !amount.IsSet() {
 		return nil
 	}
 	if _, err := parseNumber[int64](string(amount)); err == nil && u == Milliseconds {

@@ -138,24 +138,24 @@ func (z *Zone) validate() error {
 func (z *Zone) checkOptionsOf(algorithm *algorithms.Algorithm) error {
 	for _, option := range []struct {
 		name  string
-		isSet bool
+		IsSet bool
 	}{
 		{"meter", z.Meter != nil},
 		{"window", z.Window != Window{}},
-		{"burst", z.Burst.isSet()},
+		{"burst", z.Burst.IsSet()},
 		{"max_wait", z.MaxWait != 0},
 		{"delay", len(z.Delay) > 0},
 		{"count_status", len(z.CountStatus) > 0},
 		{"ban", z.Ban != 0},
 		{"notify_at", len(z.NotifyAt) > 0},
 	} {
-		if option.isSet && !algorithm.Takes(option.name) {
+		if option.IsSet && !algorithm.Takes(option.name) {
 			return Mistake(option.name, "%s cannot use it: remove it, or choose an algorithm that can (%s)", algorithm.Name, algorithmsThatTake(option.name))
 		}
 	}
 
 	switch {
-	case !z.MaxEvents.isSet():
+	case !z.MaxEvents.IsSet():
 		return Mistake("events", "is required (max_events in JSON), and must be from 1 to %d", algorithms.MaxEvents)
 	case algorithm.Takes("window") && z.Window == Window{}:
 		return Mistake("window", "is required, and must be from 1ms to 366d, or day, week or month")

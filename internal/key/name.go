@@ -109,6 +109,9 @@ func (n Name) Addresses() (addresses []netip.Addr) {
 	return addresses
 }
 
+// IsBy reports whether a template has made the name.
+func (n Name) IsBy(t *Template) bool { return n.template == t }
+
 // IsZero is true where a request has been given no name.
 func (n Name) IsZero() bool { return n.template == nil }
 

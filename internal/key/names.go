@@ -87,6 +87,14 @@ func LongForm(name string) string {
 	return "{" + name + "}"
 }
 
+// ShortForm writes the usual placeholders of a text as a Caddyfile has them.
+func ShortForm(text string) string {
+	for root, prefix := range shorthandPrefixes {
+		text = strings.ReplaceAll(strings.ReplaceAll(text, ByClientIP, "{client_ip}"), "{"+prefix, "{"+root+".")
+	}
+	return text
+}
+
 // CaddyKnows reports whether a name is one of Caddy's placeholders. It asks Caddy itself,
 // about a request that has everything.
 func CaddyKnows(name string) bool {

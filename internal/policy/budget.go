@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -183,6 +184,16 @@ func (b *Budget) unitsFor(cost int64) int64 {
 
 // CountsByStatus reports whether the zone has count_status.
 func (b *Budget) CountsByStatus() bool { return len(b.statuses) > 0 }
+
+// CountedStatus is some status that counts.
+func (b *Budget) CountedStatus() int {
+	if b.Counts(http.StatusOK) {
+		return http.StatusOK
+	} else if first := int(b.statuses[0]); first >= http.StatusContinue {
+		return first
+	}
+	return 100 * int(b.statuses[0])
+}
 
 // Counts reports whether a response with this status costs anything.
 func (b *Budget) Counts(status int) bool {

@@ -22,7 +22,7 @@ func (d *Demand) termsIn(zone *Zone) entry.Terms {
 	}
 	if zone.EventsSource != nil {
 		if text := strings.TrimSpace(d.Request.Placeholder(zone.EventsSource.Name)); text != "" {
-			if events, err := zone.Unit.ParseFrom(1, config.Amount(text)); err == nil {
+			if events, ok := zone.EventsIn(text); ok {
 				terms = entry.Terms{Limit: terms.Limit.WithEvents(events)}
 			} else {
 				d.Ignored = append(d.Ignored, Ignored{zone, "events", text})
@@ -39,6 +39,12 @@ func (d *Demand) termsIn(zone *Zone) entry.Terms {
 		}
 	}
 	return terms
+}
+
+// EventsIn reads the limit that a placeholder gives.
+func (z *Zone) EventsIn(text string) (events int64, ok bool) {
+	events, err := z.Unit.ParseFrom(1, config.Amount(text))
+	return events, err == nil
 }
 
 func (d *Demand) applyEntries(subject entry.Subject, usual entry.Terms) entry.Terms {

@@ -1,0 +1,58 @@
+package accesslog
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// A line may have a secret in its query, so only its start is shown.
+const shownSkips, shownCharacters = 3, 48
+
+// A Skipped is a line that could not be used. Its text is the log's, and may hold anything.
+type Skipped struct {
+	File   string `json:"file"`
+	Line   int64  `json:"line"`
+	Reason string `json:"reason"`
+	Text   string `json:"text,omitempty"`
+
+	place Place
+}
+
+type skips struct {
+	mu      sync.Mutex
+	names   []string
+	skipped int64
+	first   []Skipped
+	// opening is the first of the file that was last to have one.
+	opening Skipped
+}
+
+// Skip counts a line that cannot be used.
+func (s *skips) Skip(at Place, reason error, text []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.skipped++
+	i, _ := slices.BinarySearchFunc(s.first, at, func(other Skipped, at Place) int { return other.place.compare(at) })
+	opens := s.opening.Line == 0 || s.opening.place.file < at.file
+	if i >= shownSkips && !opens {
+		return
+	}
+	skipped := Skipped{s.names[at.file], at.number, reason.Error(), fmt.Sprintf("%.*s", shownCharacters, text), at}
+	if opens {
+		s.opening = skipped
+	}
+	s.first = slices.Insert(s.first, i, skipped)
+	s.first = s.first[:min(len(s.first), shownSkips)]
+}
+
+// Skipped returns how many lines were, and the first few.
+func (s *skips) Skipped() (count int64, first []Skipped) { return s.skipped, s.first }
+
+// firstIn goes on a sentence that says that the file which was opened last has no request.
+func (s *skips) firstIn(file int32) string {
+	if s.opening.Line == 0 || s.opening.place.file != file {
+		return `: its lines are other loggers'. The "log" directive in a site turns the access log on`
+	}
+	return fmt.Sprintf(". Line %d, %q: %s", s.opening.Line, s.opening.Text, s.opening.Reason)
+}

@@ -1,0 +1,168 @@
+// Package offline has the commands that try a config before it is live: replay and explain.
+package offline
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"time"
+
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
+
+	"github.com/caddysluice/caddy-sluice/internal/offline/accesslog"
+	"github.com/caddysluice/caddy-sluice/internal/offline/explain"
+	"github.com/caddysluice/caddy-sluice/internal/offline/replay"
+	"github.com/caddysluice/caddy-sluice/internal/offline/sandbox"
+	"github.com/caddysluice/caddy-sluice/internal/terminal"
+)
+
+// gcPercent suits a replay, whose live heap is small, and whose garbage comes fast.
+const gcPercent = 250
+
+// Commands returns what makes them. They go under a command that has --adapter and --json.
+func Commands(newLimit sandbox.Factory) func() []*cobra.Command {
+	return func() []*cobra.Command {
+		commands := []*cobra.Command{replayCommand(newLimit), explainCommand(newLimit)}
+		for _, cmd := range commands {
+			cmd.Flags().StringP("config", "c", "", "The config to try (default: Caddyfile)")
+		}
+		return commands
+	}
+}
+
+func replayCommand(newLimit sandbox.Factory) *cobra.Command {
+	var options replay.Options
+	cmd := &cobra.Command{
+		Use:   "replay --config <file> [--suggest] <log>...",
+		Short: "Shows what a config would have done to the requests in access logs",
+		Long: `Runs the requests of access logs through a config's routes and limits, and shows
+what each zone would have refused. It contacts nothing and writes nothing.
+
+A log may be in Caddy's JSON or console format, or the Common or Combined Log
+Format, and compressed with gzip or zstd. Several are merged by time. With no
+log, or with -, it reads standard input.`,
+	}
+	cmd.Flags().BoolVar(&options.Suggest, "suggest", false, "Show the events at which 99%, 99.9% and all of the clients are untouched")
+	cmd.Flags().BoolVar(&options.Reveal, "reveal", false, "Show keys whole")
+	cmd.Flags().StringVar(&options.Host, "host", "", "Take every request to be for this host")
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		sources, size, err := openLogs(paths)
+		if err != nil {
+			return err
+		}
+		box, err := openSandbox(cmd, newLimit, true)
+		if err != nil {
+			return err
+		}
+		debug.SetGCPercent(gcPercent)
+		progress := terminal.NewProgress(io.Discard, size, time.Now())
+		if term.IsTerminal(int(os.Stderr.Fd())) {
+			progress = terminal.NewProgress(os.Stderr, size, time.Now())
+		}
+		options.Progress = func(bytes, requests int64) { progress.Update(time.Now(), bytes, requests) }
+		report, err := replay.Run(box, sources, options)
+		if progress.End(); err != nil {
+			return err
+		}
+		return show(cmd, report)
+	}
+	return cmd
+}
+
+// openLogs leaves the files open until the process ends. Their size is 0 if one has none, as a pipe.
+func openLogs(paths []string) (sources []accesslog.Source, size int64, err error) {
+	if len(paths) == 0 && term.IsTerminal(int(os.Stdin.Fd())) {
+		return nil, 0, fmt.Errorf("give an access log, or pipe one in: %s", accesslog.Formats)
+	} else if len(paths) == 0 {
+		paths = []string{"-"}
+	}
+	var seen []os.FileInfo
+	isSized := true
+	for _, path := range paths {
+		file, name := os.Stdin, "standard input"
+		if path != "-" {
+			if file, err = os.Open(path); err != nil {
+				return nil, 0, err
+			}
+			name = terminal.Plain(path)
+		}
+		info, err := file.Stat()
+		if err != nil {
+			return nil, 0, err
+		}
+		for i, other := range seen {
+			if os.SameFile(info, other) {
+				return nil, 0, fmt.Errorf("%s is the same file as %s, and its requests would count twice", name, sources[i].Name)
+			}
+		}
+		sources, seen = append(sources, accesslog.Source{Name: name, Reader: file}), append(seen, info)
+		size, isSized = size+info.Size(), isSized && info.Mode().IsRegular()
+	}
+	if !isSized {
+		size = 0
+	}
+	return sources, size, nil
+}
+
+func explainCommand(newLimit sandbox.Factory) *cobra.Command {
+	var options explain.Options
+	cmd := &cobra.Command{
+		Use:   "explain --config <file> [-X <method>] [-H <header>]... [-d <body>] <url>",
+		Short: "Shows what a config would do to a request, and why",
+		Long: `Runs a request through a config's routes and limits, and shows which zones apply,
+with their key, role, limit and cost, and why the others do not. It contacts
+nothing and writes nothing.
+
+Give with -H the headers that forward_auth would set.`,
+		Args: cobra.ExactArgs(1),
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&options.Method, "request", "X", "", "The method (default: GET, or POST with a body)")
+	flags.StringArrayVarP(&options.Headers, "header", "H", nil, `A header, as "Name: value"`)
+	flags.StringArrayVarP(&options.Data, "data", "d", nil, "The body, or @file")
+	flags.StringVar(&options.IP, "ip", "192.0.2.1", "The address that the request comes from")
+	flags.IntVar(&options.Times, "times", 1, "Send it this often, each time after the answer")
+	flags.BoolVar(&options.AtOnce, "at-once", false, "Send all without waiting for an answer")
+	flags.IntVar(&options.Status, "status", 200, "What a backend answers")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		request, err := options.Parse(args[0])
+		if err != nil {
+			return err
+		}
+		box, err := openSandbox(cmd, newLimit, false)
+		if err != nil {
+			return err
+		}
+		report, err := explain.Run(box, request, options)
+		if err != nil {
+			return err
+		}
+		return show(cmd, report)
+	}
+	return cmd
+}
+
+func openSandbox(cmd *cobra.Command, newLimit sandbox.Factory, logged bool) (*sandbox.Sandbox, error) {
+	flags := caddycmd.Flags{FlagSet: cmd.Flags()}
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{LevelKey: "level", MessageKey: "msg", EncodeLevel: zapcore.CapitalLevelEncoder, ConsoleSeparator: " "})
+	return sandbox.Open(sandbox.Options{
+		Config: flags.String("config"), Adapter: flags.String("adapter"), NewLimit: newLimit, Logged: logged,
+		Warnings: zap.New(zapcore.NewCore(encoder, os.Stderr, zap.WarnLevel)),
+	})
+}
+
+func show(cmd *cobra.Command, report fmt.Stringer) error {
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		encoder := json.NewEncoder(cmd.OutOrStdout())
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(report)
+	}
+	_, err := fmt.Fprint(cmd.OutOrStdout(), report)
+	return err
+}

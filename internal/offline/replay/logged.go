@@ -1,0 +1,134 @@
+package replay
+
+import (
+	"cmp"
+	"crypto/tls"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/caddysluice/caddy-sluice/internal/key"
+	"github.com/caddysluice/caddy-sluice/internal/offline/accesslog"
+	"github.com/caddysluice/caddy-sluice/internal/offline/sandbox"
+)
+
+// redacted is what Caddy logs for a credential.
+const redacted = "REDACTED"
+
+var someTLS = &tls.ConnectionState{HandshakeComplete: true}
+
+// A logged is a request as its line tells of it. It is the half of a sandbox.Trial that answers.
+type logged struct {
+	*replay
+	line accesslog.Line
+	accesslog.Texts
+	site *sandbox.Site
+
+	url url.URL
+	// remote has a port. It is made up if the log has the client's name.
+	remote   string
+	isByName bool
+	// status is that of the backend, and refusedBy the zone that the log names, if the config has it.
+	status    int
+	refusedBy *tally
+}
+
+// copy keeps the memory of its own lists.
+func (l *logged) copy(other *logged) {
+	headers, responseHeaders, fields := l.Headers[:0], l.ResponseHeaders[:0], l.Fields[:0]
+	*l = *other
+	l.Headers, l.ResponseHeaders, l.Fields = append(headers, l.Headers...), append(responseHeaders, l.ResponseHeaders...), append(fields, l.Fields...)
+}
+
+func (l *logged) has(parts accesslog.Parts) bool { return l.line.Has&parts != 0 }
+
+// hasTLS takes it for granted where the log does not say.
+func (l *logged) hasTLS() bool { return l.has(accesslog.TLS) || !l.has(accesslog.Connection) }
+
+// took is the backend's part of the duration.
+func (l *logged) took() time.Duration { return max(0, l.line.Duration-l.line.Wait) }
+
+// fill makes the request afresh, since handlers change it.
+func (l *logged) fill(r *http.Request) {
+	r.Method, r.Host, r.RequestURI, r.RemoteAddr, r.Body, r.TLS = l.Method, l.Host, l.Target, l.remote, http.NoBody, nil
+	if r.URL == nil {
+		r.URL = new(url.URL)
+	}
+	*r.URL, r.Proto = l.url, cmp.Or(l.Proto, "HTTP/1.1")
+	r.ProtoMajor, r.ProtoMinor, _ = http.ParseHTTPVersion(r.Proto)
+	if l.hasTLS() {
+		r.TLS = someTLS
+	}
+	clear(r.Header)
+	for _, header := range l.Headers {
+		r.Header[header.Name] = append(r.Header[header.Name], header.Value)
+	}
+}
+
+func valueIn(pairs []accesslog.Pair, name string) (value string, found bool) {
+	for _, pair := range pairs {
+		if pair.Name == name {
+			return pair.Value, true
+		}
+	}
+	return "", false
+}
+
+// Lacks implements sandbox.Trial.
+func (l *logged) Lacks(in sandbox.Input) sandbox.Cause {
+	var parts accesslog.Parts
+	switch in.Kind {
+	case sandbox.Header:
+		if value, _ := valueIn(l.Headers, in.Name); value == redacted && !in.OnlyPresence {
+			return sandbox.Redacted
+		}
+		if parts = accesslog.Headers; in.Name == "Referer" || in.Name == "User-Agent" {
+			parts |= accesslog.RefererAndAgent
+		}
+	case sandbox.ResponseHeader:
+		parts = accesslog.ResponseHeaders
+	case sandbox.Duration:
+		parts = accesslog.Duration
+	case sandbox.Size:
+		parts = accesslog.Size
+	}
+	if l.has(parts) {
+		return sandbox.Known
+	}
+	return sandbox.NotRecorded
+}
+
+// Value implements sandbox.Trial.
+func (l *logged) Value(placeholder string) (value string, known bool) {
+	if placeholder == sandbox.UserID && l.User != "" {
+		return l.User, true
+	}
+	value, known = valueIn(l.Fields, l.box.LogFields[placeholder])
+	// If a zone had refused the request before it was authenticated, the field has nothing, or the client's own text.
+	if strings.HasPrefix(placeholder, key.HeaderPrefix) {
+		return value, known && (l.refusedBy == nil || l.refusedBy.isAfterForwardAuth())
+	}
+	return value, known && (value != "" || l.line.Status != http.StatusTooManyRequests)
+}
+
+// Answer implements sandbox.Trial.
+func (l *logged) Answer(backend sandbox.Backend) sandbox.Answer {
+	answer := sandbox.Answer{Status: l.status}
+	if l.refusedBy != nil && l.refusedBy.uses[0].InErrorRoute && l.status == http.StatusOK {
+		answer.Status = [...]int{sandbox.Static: http.StatusOK, sandbox.Proxy: http.StatusBadGateway, sandbox.Files: http.StatusNotFound}[backend]
+	}
+	if l.spendsTime {
+		answer.Took = l.took()
+	}
+	if l.spendsBytes {
+		answer.Size = l.line.Size
+	}
+	if len(l.ResponseHeaders) > 0 {
+		answer.Header = http.Header{}
+	}
+	for _, header := range l.ResponseHeaders {
+		answer.Header.Add(header.Name, header.Value)
+	}
+	return answer
+}

@@ -1,0 +1,173 @@
+package replay
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/terminal"
+)
+
+const barWidth, keyWidth = 40, 42
+
+// String is the report for a terminal.
+func (r *Report) String() string {
+	w := new(strings.Builder)
+	fmt.Fprintf(w, "%s, from %s to %s UTC\n", plural(r.Requests, "request"), r.From.Format(time.DateTime), r.To.Format(time.DateTime))
+	fmt.Fprintf(w, "%s refused, %s delayed\n", share(r.Refused, r.Requests), share(r.Delayed, r.Requests))
+	for _, name := range slices.Sorted(maps.Keys(r.Zones)) {
+		r.Zones[name].print(w, name)
+	}
+
+	if r.SkippedLines > 0 || r.OtherLines > 0 || len(r.Notes) > 0 {
+		fmt.Fprintln(w)
+	}
+	if r.SkippedLines > 0 {
+		fmt.Fprintf(w, "%s skipped:\n", plural(r.SkippedLines, "line"))
+	}
+	for _, line := range r.Skipped {
+		w.WriteString(terminal.Wrap("  ", fmt.Sprintf("%s:%d: %s", line.File, line.Line, line.Reason)))
+		if line.Text != "" {
+			fmt.Fprintf(w, "    %s\n", terminal.Cut(line.Text, terminal.Width-4))
+		}
+	}
+	if r.OtherLines > 0 {
+		fmt.Fprintf(w, "%s of other loggers passed over\n", plural(r.OtherLines, "line"))
+	}
+	for _, note := range r.Notes {
+		w.WriteString(terminal.Wrap("Note: ", note))
+	}
+	return w.String()
+}
+
+func share(part, whole int64) string {
+	if part == 0 {
+		return "0"
+	}
+	percent := 100 * float64(part) / float64(max(part, whole))
+	switch {
+	case percent < 0.05:
+		return humanize.Comma(part) + " (<0.1%)"
+	case percent >= 99.95 && part < whole:
+		return humanize.Comma(part) + " (>99.9%)"
+	}
+	return fmt.Sprintf("%s (%.1f%%)", humanize.Comma(part), percent)
+}
+
+func (z *ZoneReport) print(w *strings.Builder, name string) {
+	title := fmt.Sprintf("zone %s: %s, %s", name, z.Limit, z.Algorithm)
+	if z.DryRun {
+		title += ", dry run"
+	}
+	w.WriteString("\n" + terminal.Wrap("", title))
+	switch {
+	case !z.Judged:
+		w.WriteString("  not judged\n")
+	case z.Requests == 0:
+		w.WriteString("  it applied to no request\n")
+	default:
+		z.printCounts(w)
+	}
+	for _, note := range z.Notes {
+		w.WriteString(terminal.Wrap("  Note: ", note))
+	}
+	if z.Peaks != nil {
+		z.Peaks.print(w, z.Unit, "")
+	}
+	for _, role := range slices.Sorted(maps.Keys(z.Roles)) {
+		z.Roles[role].print(w, z.Unit, role)
+	}
+	z.printWorst(w)
+}
+
+func (z *ZoneReport) printCounts(w *strings.Builder) {
+	about := ""
+	if z.Sampled {
+		about = "about "
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "  judged\t%s\tof %s%s\n", plural(z.Requests, "request"), about, plural(z.Clients, "client"))
+	fmt.Fprintf(table, "  refused\t%s\tof %s\n", share(z.Refused, z.Requests), share(z.ClientsRefused, z.Clients))
+	if z.Delayed > 0 {
+		fmt.Fprintf(table, "  delayed\t%s\tof %s\n", share(z.Delayed, z.Requests), share(z.ClientsDelayed, z.Clients))
+	}
+	_ = table.Flush() // a builder takes all
+}
+
+func (e Events) in(unit config.Unit) string {
+	switch {
+	case e == algorithms.NoEvents:
+		return "none"
+	case unit == config.Bytes || unit == config.Milliseconds:
+		return unit.Format(int64(e))
+	}
+	return humanize.Comma(int64(e))
+}
+
+// asOption is exact, and can be pasted into a config.
+func (e Events) asOption(unit config.Unit) string {
+	switch {
+	case e == algorithms.NoEvents:
+		return "no events would do: raise burst"
+	case unit == config.Bytes:
+		return fmt.Sprintf("events %d (%s)", e, e.in(unit))
+	case unit == config.Milliseconds:
+		return fmt.Sprintf("events %dms", e)
+	}
+	return "events " + strconv.FormatInt(int64(e), 10)
+}
+
+func (p *Peaks) print(w *strings.Builder, unit config.Unit, role string) {
+	w.WriteString("\n")
+	if role != "" {
+		w.WriteString(terminal.Wrap("  ", fmt.Sprintf("role %s: %s, %s", role, p.limit, plural(p.clients, "client"))))
+	}
+	tallest := slices.MaxFunc(p.Histogram, func(a, b Bar) int { return int(a.Clients - b.Clients) }).Clients
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprint(table, "PEAK\tCLIENTS\t\n")
+	for _, bar := range p.Histogram {
+		label := bar.To.in(unit)
+		if bar.From < bar.To {
+			label = "≤ " + label
+		}
+		length := int((bar.Clients*barWidth + tallest - 1) / tallest)
+		fmt.Fprintf(table, "%s\t%s\t%s\n", label, humanize.Comma(bar.Clients), strings.TrimRight("  "+strings.Repeat("█", length), " "))
+		if bar.To == p.Events {
+			fmt.Fprintf(table, "\t\t  %s limit %s\n", strings.Repeat("─", barWidth/2), p.Events.in(unit))
+		}
+	}
+	_ = table.Flush() // a builder takes all
+	if p.Suggested != nil {
+		p.printSuggestion(w, unit)
+	}
+}
+
+func (p *Peaks) printSuggestion(w io.Writer, unit config.Unit) {
+	withBurst := ""
+	if p.burst > 0 {
+		withBurst = ", with burst " + p.burst.in(unit)
+	}
+	fmt.Fprintf(w, "\n  To leave untouched%s:\n    99%% of the clients    %s\n    99.9%%                 %s\n    all                   %s\n",
+		withBurst, p.Suggested.P99.asOption(unit), p.Suggested.P999.asOption(unit), p.Suggested.All.asOption(unit))
+}
+
+func (z *ZoneReport) printWorst(w *strings.Builder) {
+	if len(z.Worst) == 0 {
+		return
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprint(table, "\nREFUSED\tDELAYED\tPEAK\t  WORST CLIENTS\n")
+	for _, client := range z.Worst {
+		fmt.Fprintf(table, "%s\t%s\t%s\t  %s\n", humanize.Comma(client.Refused), humanize.Comma(client.Delayed), client.Peak.in(z.Unit), terminal.Cut(client.Key, keyWidth))
+	}
+	_ = table.Flush() // a builder takes all
+}

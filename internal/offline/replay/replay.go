@@ -1,0 +1,103 @@
+// Package replay runs the requests of access logs through a sandbox, and reports what each zone made of them.
+package replay
+
+import (
+	"slices"
+	"time"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/offline/accesslog"
+	"github.com/caddysluice/caddy-sluice/internal/offline/sandbox"
+)
+
+// leastSweepInterval is in requests. With more live keys than that, it is their number, so that a
+// sweep costs each request about the same.
+const leastSweepInterval = 1 << 16
+
+// Options are those of Run.
+type Options struct {
+	Suggest, Reveal bool
+	// Host replaces that of every request, unless it is empty.
+	Host string
+	// Progress is called now and then.
+	Progress func(bytes, requests int64)
+}
+
+type replay struct {
+	options Options
+	box     *sandbox.Sandbox
+	// zones are by name, and byUse by the sandbox's index.
+	zones map[string]*tally
+	byUse []*tally
+	// A backend's time and bytes are spent only where a zone could tell.
+	spendsTime, spendsBytes bool
+
+	intake *intake
+	*running
+}
+
+// running is what changes with each request. It is kept apart from what the intake's core reads.
+type running struct {
+	begun, refused, delayed, turnedAway int64
+	routedWithout                       map[sandbox.Lack]int64
+	idle                                []*trial
+	nextSweep                           int64
+}
+
+// Run takes a sandbox for logged requests.
+func Run(box *sandbox.Sandbox, sources []accesslog.Source, options Options) (*Report, error) {
+	log, err := accesslog.NewReader(sources, new(wantedBy(box)))
+	if err != nil {
+		return nil, err
+	}
+	r := &replay{options: options, box: box, zones: map[string]*tally{}, running: &running{routedWithout: map[sandbox.Lack]int64{}}}
+	r.intake, r.spendsBytes = &intake{replay: r, log: log}, slices.Contains(box.Reads, sandbox.Input{Kind: sandbox.Size})
+	for _, zone := range box.Zones {
+		if r.zones[zone.Name] == nil {
+			r.zones[zone.Name] = newTally(zone, options.Suggest)
+		}
+		r.zones[zone.Name].uses, r.byUse = append(r.zones[zone.Name].uses, zone), append(r.byUse, r.zones[zone.Name])
+		r.spendsTime = r.spendsTime || zone.Limit.Reserves != algorithms.Final || zone.Limit.Metered || zone.InErrorRoute
+	}
+
+	batches := make(chan []logged, batchesAhead)
+	go r.intake.run(batches)
+	for batch := range batches {
+		for i := range batch {
+			r.begin(&batch[i])
+		}
+		r.sweepIfDue()
+		options.Progress(log.BytesRead(), r.begun)
+	}
+	if r.intake.err != nil {
+		return nil, r.intake.err
+	}
+	box.Clock.Drain()
+	return r.report(), nil
+}
+
+func (r *replay) begin(request *logged) {
+	r.box.Clock.AdvanceTo(time.UnixMicro(request.line.Start))
+	if len(r.idle) == 0 {
+		r.idle = append(r.idle, newTrial())
+	}
+	t := r.idle[len(r.idle)-1]
+	r.idle, r.begun = r.idle[:len(r.idle)-1], r.begun+1
+	t.copy(request)
+	r.box.Clock.Go(t.job)
+}
+
+func (r *replay) now() algorithms.Micros { return algorithms.Micros(r.box.Clock.Now().UnixMicro()) }
+
+func (r *replay) sweepIfDue() {
+	if r.begun < r.nextSweep {
+		return
+	}
+	r.box.Engine.Table.Sweep()
+	live := 0
+	for _, zone := range r.zones {
+		zone.clients.Sweep(r.now())
+		live = max(live, zone.clients.Live())
+	}
+	r.nextSweep = r.begun + int64(max(live, leastSweepInterval))
+}

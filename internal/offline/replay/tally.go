@@ -1,0 +1,52 @@
+package replay
+
+import (
+	"slices"
+
+	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/offline/peak"
+	"github.com/caddysluice/caddy-sluice/internal/offline/sandbox"
+)
+
+// A tally is what all uses of one zone's name have done.
+type tally struct {
+	*sandbox.Zone // the first use
+	uses          []*sandbox.Zone
+
+	// requests are those that it has judged. lacks counts the others.
+	requests, refused, delayed, invalid int64
+	lacks                               map[sandbox.Lack]int64
+	// hasHadKey is set once a request has had the values of its first template.
+	hasHadKey bool
+
+	clients peak.Ledger
+	// ownLimits is the group of the clients whose limit a placeholder has given.
+	ownLimits *peak.Group
+}
+
+func newTally(zone *sandbox.Zone, isExact bool) *tally {
+	return &tally{Zone: zone, lacks: map[sandbox.Lack]int64{}, clients: peak.Ledger{Exact: isExact}}
+}
+
+func (z *tally) isAfterForwardAuth() bool {
+	return slices.ContainsFunc(z.uses, func(use *sandbox.Zone) bool { return use.AfterForwardAuth })
+}
+
+func (z *tally) groupOf(claim *sandbox.Claim) *peak.Group {
+	for _, g := range z.clients.Groups {
+		if claim.HasOwnLimit == (g == z.ownLimits) && (claim.HasOwnLimit || g.Role == claim.Role) {
+			return g
+		}
+	}
+	g := &peak.Group{Role: claim.Role, Limit: claim.Limit, KeepsBurst: z.Options.Burst.IsSet()}
+	if claim.Role != "" {
+		for role, limit := range claim.Zone.Options.Role.Limits {
+			g.KeepsBurst = g.KeepsBurst || config.RoleName(role) == claim.Role && limit.Burst.IsSet()
+		}
+	}
+	if claim.HasOwnLimit {
+		z.ownLimits = g
+	}
+	z.clients.Groups = append(z.clients.Groups, g)
+	return g
+}

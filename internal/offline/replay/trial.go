@@ -1,0 +1,185 @@
+package replay
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddysluice/caddy-sluice/algorithms"
+	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/decide"
+	"github.com/caddysluice/caddy-sluice/internal/llm"
+	"github.com/caddysluice/caddy-sluice/internal/offline/sandbox"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
+	"github.com/caddysluice/caddy-sluice/internal/rejection"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// A trial takes one logged request after another through the sandbox, and tallies what becomes of each.
+type trial struct {
+	logged
+	visit *sandbox.Visit
+	job   func()
+
+	// isDemandOnly is set while a request that a limit has stopped goes through again, with no limit
+	// deciding. The zones behind that limit would get it once the limit is raised.
+	isDemandOnly bool
+	counted      []*tally
+	asked        []asked
+}
+
+type asked struct {
+	key  store.Key
+	cost int64
+}
+
+func newTrial() *trial {
+	t := new(trial)
+	t.visit, t.job = sandbox.NewVisit(t), t.run
+	return t
+}
+
+func (t *trial) run() {
+	t.isDemandOnly, t.counted, t.asked = false, t.counted[:0], t.asked[:0]
+	t.fill(t.visit.Request)
+	t.visit.Serve(t.site)
+	if t.visit.RefusedBy != nil {
+		t.refused++
+	} else if t.visit.Held > 0 {
+		t.delayed++
+	}
+	if t.isDemandOnly = t.visit.IsStopped && t.box.Handlers > 1; t.isDemandOnly {
+		t.fill(t.visit.Request)
+		t.visit.Serve(t.site)
+	}
+	t.idle = append(t.idle, t)
+}
+
+// isFirstIn reports whether the request has yet to be counted in a zone, and then takes it for counted.
+func (t *trial) isFirstIn(zone *tally) bool {
+	if slices.Contains(t.counted, zone) {
+		return false
+	}
+	t.counted = append(t.counted, zone)
+	return true
+}
+
+// TurnedAway implements sandbox.Trial. A log does not say who has sent a 401 or a 403, but one
+// that has no identity with it is most likely the gate's.
+func (t *trial) TurnedAway(_ sandbox.Gate, placeholders []string) (status int) {
+	hasValue := func(placeholder string) bool {
+		value, _ := t.Value(placeholder)
+		return value != ""
+	}
+	if t.status != http.StatusUnauthorized && t.status != http.StatusForbidden || slices.ContainsFunc(placeholders, hasValue) {
+		return 0
+	}
+	t.turnedAway++
+	return t.status
+}
+
+// RoutedWithout implements sandbox.Trial.
+func (t *trial) RoutedWithout(lack sandbox.Lack) { t.routedWithout[lack]++ }
+
+// NotJudged implements sandbox.Trial.
+func (t *trial) NotJudged(use *sandbox.Zone, lack sandbox.Lack) {
+	if zone := t.byUse[use.Use]; t.isFirstIn(zone) {
+		zone.lacks[lack]++
+	}
+}
+
+// Spared implements sandbox.Trial.
+func (*trial) Spared(*sandbox.Zone, policy.Reason) {}
+
+// Asks implements sandbox.Trial.
+func (t *trial) Asks(claim sandbox.Claim) bool {
+	zone := t.byUse[claim.Zone.Use]
+	if t.isFirstIn(zone) {
+		zone.requests++
+		zone.hasHadKey = zone.hasHadKey || claim.Name.IsBy(claim.Zone.Keys.Templates[0])
+	}
+	// A request pays each key once. Where no limit decides, the policy cannot know what it has paid.
+	for _, earlier := range t.asked {
+		if t.isDemandOnly && earlier.key == claim.Key {
+			claim.Cost -= earlier.cost
+		}
+	}
+	if claim.Cost > 0 {
+		t.asked = append(t.asked, asked{claim.Key, claim.Cost})
+		t.spend(zone, &claim)
+	}
+	return !t.isDemandOnly
+}
+
+// spend adds the request to its client's load, as it would be if it passed at once.
+func (t *trial) spend(zone *tally, claim *sandbox.Claim) {
+	r, ledger := t.replay, &zone.clients
+	client := ledger.Ask(zone.groupOf(claim), &claim.Check, r.now())
+	atStart, atEnd := claim.Cost, int64(0)
+	switch {
+	case !zone.Counts(t.status):
+		return
+	case zone.Limit.Reserves == algorithms.Slot:
+		atEnd = -1
+	case zone.Limit.Metered:
+		amount := t.amountIn(zone, claim.Cost)
+		atStart, atEnd = min(amount, claim.Cost), max(0, amount-claim.Cost)
+	}
+	if ledger.Spend(client, r.now(), atStart); atEnd == 0 {
+		return
+	}
+	client.Keep()
+	r.box.Clock.At(r.box.Clock.Now().Add(t.took()), func() {
+		ledger.Spend(client, r.now(), atEnd)
+		client.Release()
+	})
+}
+
+// amountIn is what a zone's meter would make of the line.
+func (l *logged) amountIn(zone *tally, reserved int64) int64 {
+	switch zone.Unit {
+	case config.Milliseconds:
+		return int64((l.took() + time.Millisecond - 1) / time.Millisecond)
+	case config.Bytes:
+		return l.line.Size
+	}
+	value, _ := valueIn(l.ResponseHeaders, zone.Meter.Header)
+	if amount, ok := llm.ParseCount(value); ok {
+		return amount
+	}
+	return reserved
+}
+
+// Unreadable implements sandbox.Trial.
+func (t *trial) Unreadable(use *sandbox.Zone, _ *rejection.Error) {
+	if zone := t.byUse[use.Use]; t.isFirstIn(zone) {
+		zone.requests++
+		zone.invalid++
+	}
+}
+
+// Decided implements sandbox.Trial.
+func (t *trial) Decided(use *sandbox.Zone, answer decide.Answer, effect decide.Effect) {
+	zone, isRefused := t.byUse[use.Use], effect == decide.Refused || effect == decide.DryRunRefused
+	switch {
+	case effect == decide.Allowed:
+		return
+	case isRefused:
+		zone.refused++
+	default:
+		zone.delayed++
+	}
+	zone.clients.Hit(answer.Result.Key, func() string { return t.nameOf(answer) }, isRefused)
+}
+
+func (t *trial) nameOf(answer decide.Answer) string {
+	name := answer.Name.Masked()
+	if t.options.Reveal {
+		name = answer.Name.Short().String()
+	}
+	if t.isByName {
+		name = strings.Replace(name, addressFor(t.Peer).String()+"/64", t.Peer, 1)
+	}
+	return name
+}

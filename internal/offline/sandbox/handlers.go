@@ -1,0 +1,169 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/caddyauth"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/headers"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/intercept"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/logging"
+	maphandler "github.com/caddyserver/caddy/v2/modules/caddyhttp/map"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/requestbody"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
+
+	"github.com/caddysluice/caddy-sluice/internal/audit"
+	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/key"
+)
+
+// isCaddys reports whether a module is Caddy's own. What any other does as it is provisioned is not known.
+func isCaddys(id string) bool {
+	info, err := caddy.GetModule(id)
+	return err == nil && strings.HasPrefix(reflect.Indirect(reflect.ValueOf(info.New())).Type().PkgPath(), caddy.ImportPath+"/")
+}
+
+// buildHandler returns nil for one that has no bearing on a limit.
+func (b *builder) buildHandler(raw json.RawMessage) (caddyhttp.MiddlewareHandler, error) {
+	var fields map[string]json.RawMessage
+	var name string
+	if json.Unmarshal(raw, &fields) != nil || json.Unmarshal(fields["handler"], &name) != nil {
+		return nil, fmt.Errorf(`a handler has no name in "handler"`)
+	}
+	delete(fields, "handler")
+	id, settings := "http.handlers."+name, caddyconfig.JSON(fields, nil)
+	if name == config.Name {
+		return b.buildLimit(settings)
+	} else if !isCaddys(id) {
+		b.note("The plugin %s is not run: every request passes it unchanged.", name)
+		b.hasPlugins = true
+		return plugin(), nil
+	}
+
+	info, _ := caddy.GetModule(id)
+	written := info.New()
+	if err := caddy.StrictUnmarshalJSON(settings, written); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return b.buildCaddys(name, written, func() (caddyhttp.MiddlewareHandler, error) {
+		loaded, err := b.ctx.LoadModuleByID(id, settings)
+		handler, _ := loaded.(caddyhttp.MiddlewareHandler)
+		return handler, err
+	})
+}
+
+// buildCaddys calls load for a handler that may run as it is.
+func (b *builder) buildCaddys(name string, written caddy.Module, load func() (caddyhttp.MiddlewareHandler, error)) (caddyhttp.MiddlewareHandler, error) {
+	switch h := written.(type) {
+	case *caddyhttp.Subroute:
+		routes, err := b.buildRoutes(h.Routes)
+		if err != nil {
+			return nil, err
+		}
+		onError, err := b.buildErrorRoutes(h.Errors)
+		return &caddyhttp.Subroute{Routes: routes, Errors: onError}, err
+	case *caddyhttp.Invoke:
+		return b.buildInvoked(h.Name)
+	case *reverseproxy.Handler:
+		if i := slices.IndexFunc(h.HandleResponse, audit.IsForwardAuth); i >= 0 {
+			b.place.AfterForwardAuth = true
+			return forwardAuth(copiedHeaders(h.HandleResponse[i].Routes)), b.addResponseRoutes(h.HandleResponse)
+		}
+		return b.backend(Proxy), b.addResponseRoutes(h.HandleResponse)
+	case *intercept.Intercept:
+		return nil, b.addResponseRoutes(h.HandleResponse)
+	case *fileserver.FileServer:
+		if h.PassThru {
+			b.note("Every request passes %s with pass_thru, as if it had no such file.", name)
+			return nil, nil
+		}
+		return b.backend(Files), nil
+	case *caddyauth.Authentication:
+		return b.buildAuthentication(h, load), nil
+	case *caddyhttp.StaticResponse:
+		if b.options.Logged && h.StatusCode != "103" {
+			return b.backend(Static), nil
+		}
+	case *logging.LogAppend:
+		if placeholder := wholePlaceholder.FindStringSubmatch(h.Value); placeholder != nil && !h.Early {
+			b.LogFields[canonical(placeholder[1])] = h.Key
+		}
+		return nil, nil
+	case *headers.Handler:
+		if h.Request == nil && b.options.Logged {
+			return nil, nil
+		} else if h.Request != nil {
+			for header, values := range h.Request.Set {
+				b.define(key.HeaderPrefix+header, strings.Join(values, " "))
+			}
+		}
+	case *maphandler.Handler:
+		for _, destination := range h.Destinations {
+			b.define(strings.Trim(destination, "{}"), string(caddyconfig.JSON([]any{h.Source, h.Mappings, h.Defaults}, nil)))
+		}
+	case *caddyhttp.VarsMiddleware:
+		for variable, value := range *h {
+			b.define(key.VarsPrefix+variable, fmt.Sprint(value))
+		}
+	case *rewrite.Rewrite:
+		b.readText(string(caddyconfig.JSON(h, nil)))
+	case *caddyhttp.StaticError, *requestbody.RequestBody:
+	default:
+		if name == "acme_server" || name == "metrics" {
+			return b.backend(Static), nil
+		}
+		return nil, nil
+	}
+	return load()
+}
+
+// addResponseRoutes makes the zones in them known, and leaves the routes themselves out.
+func (b *builder) addResponseRoutes(responses []caddyhttp.ResponseHandler) error {
+	defer func(wasInside bool) { b.place.InResponseRoute = wasInside }(b.place.InResponseRoute)
+	b.place.InResponseRoute = true
+	for _, response := range responses {
+		if _, err := b.buildRoutes(response.Routes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copiedHeaders are those that the routes after a forward_auth's 2xx set or delete.
+func copiedHeaders(routes caddyhttp.RouteList) (names []string) {
+	for _, route := range routes {
+		for _, handler := range audit.HandlersOf(route) {
+			if h, ok := handler.(*headers.Handler); ok && h.Request != nil {
+				names = slices.AppendSeq(append(names, h.Request.Delete...), maps.Keys(h.Request.Set))
+			}
+		}
+	}
+	for i := range names {
+		names[i] = http.CanonicalHeaderKey(names[i])
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// buildAuthentication checks passwords only where a request has one. A log has none.
+func (b *builder) buildAuthentication(h *caddyauth.Authentication, load func() (caddyhttp.MiddlewareHandler, error)) caddyhttp.MiddlewareHandler {
+	isBasic := len(h.ProvidersRaw) == 1 && h.ProvidersRaw["http_basic"] != nil
+	if isBasic && !b.options.Logged {
+		if handler, err := load(); err == nil {
+			return handler
+		}
+		b.TakesAnyPassword = true
+		b.note("The accounts of %s cannot be loaded here, so any password passes.", "basic_auth")
+	}
+	return authentication(!isBasic)
+}

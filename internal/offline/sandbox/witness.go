@@ -1,0 +1,103 @@
+package sandbox
+
+import (
+	"slices"
+
+	"github.com/caddysluice/caddy-sluice/internal/decide"
+	"github.com/caddysluice/caddy-sluice/internal/key"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
+	"github.com/caddysluice/caddy-sluice/internal/request"
+	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// A Witness tells each request's trial what one handler makes of it.
+type Witness struct {
+	zones []*Zone // by Index
+}
+
+// A Claim is what a zone asks of one key.
+type Claim struct {
+	Zone *Zone
+	store.Check
+	// Name is good only during the call that gets it.
+	Name key.Name
+	// Role is the listed one that has picked the limit, if any. HasOwnLimit is set if a placeholder has given it.
+	Role        string
+	HasOwnLimit bool
+}
+
+// Spared implements policy.Witness. A reason holds only if the request has what was read to find it.
+func (w *Witness) Spared(r *request.Request, spared *policy.Zone, reason policy.Reason) {
+	v, zone := visitOf(r.Request), w.zones[spared.Index]
+	var read reads
+	switch reason {
+	case policy.HandlerDoesNotMatch:
+		read = zone.handlerReads
+	case policy.AsksUsage, policy.Exempt:
+		read = zone.exemptReads
+	case policy.ZoneDoesNotMatch:
+		read = zone.zoneReads
+	case policy.CostsNothing:
+		read = zone.costReads
+	}
+	if lack, lacks := v.firstLack(read); lacks {
+		v.trial.NotJudged(zone, lack)
+	} else {
+		v.trial.Spared(zone, reason)
+	}
+}
+
+// Knows implements policy.Witness.
+func (w *Witness) Knows(r *request.Request, applying *policy.Zone) bool {
+	v, z := visitOf(r.Request), w.zones[applying.Index]
+	lack, lacks := v.firstLack(z.exemptReads, z.zoneReads, z.costReads, z.meterReads)
+	isEmpty := func(p *key.Placeholder) bool { return r.Placeholder(p.Name) == "" }
+	// Once a template has its values, those after it do not matter.
+	for i := 0; !lacks && i < len(z.templateReads); i++ {
+		lack, lacks = v.firstLack(z.templateReads[i])
+		if isLast := i == len(z.templateReads)-1; isLast || !lacks && !slices.ContainsFunc(z.Keys.Templates[i].Placeholders, isEmpty) {
+			break
+		}
+	}
+	if !lacks {
+		lack, lacks = v.firstLack(z.termReads)
+	}
+	if lacks {
+		v.trial.NotJudged(z, lack)
+	}
+	return !lacks
+}
+
+// Asks implements policy.Witness.
+func (w *Witness) Asks(r *request.Request, origin policy.Origin, check store.Check) bool {
+	zone := w.zones[origin.Zone.Index]
+	claim := Claim{Zone: zone, Check: check, Name: origin.Name}
+	if zone.RoleSource != nil {
+		claim.Role, _ = zone.RoleAmong(r.Placeholder(zone.RoleSource.Name))
+	}
+	if zone.EventsSource != nil && r.Placeholder(zone.EventsSource.Name) != "" {
+		_, claim.HasOwnLimit = zone.EventsIn(r.Placeholder(zone.EventsSource.Name))
+	}
+	return visitOf(r.Request).trial.Asks(claim)
+}
+
+// Report is called once for each outcome, as a server's observer is.
+func (w *Witness) Report(o *decide.Outcome) {
+	v := visitOf(o.Demand.Request.Request)
+	for _, invalid := range o.Demand.Invalid {
+		v.trial.Unreadable(w.zones[invalid.Zone.Index], invalid.Cause)
+	}
+	for answer, effect := range o.Effects {
+		v.trial.Decided(w.zones[answer.Zone.Index], answer, effect)
+	}
+	v.Held += o.Held
+	v.IsStopped = v.IsStopped || o.Refusal != nil || o.Err != nil
+	if o.Refusal != nil && v.RefusedBy == nil {
+		v.RefusedBy = w.zones[o.Refusal.Zone.Index]
+	}
+}
+
+// ReportSettled has nothing to add.
+func (*Witness) ReportSettled(*decide.Outcome) {}
+
+var _ policy.Witness = (*Witness)(nil)

@@ -1,0 +1,22 @@
+package sluice
+
+import (
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/limiter"
+	"github.com/caddysluice/caddy-sluice/internal/offline/sandbox"
+)
+
+// newOfflineLimit gives replay and explain the very handler that a server has. Its app is
+// never started, so it neither reads the saved state nor writes it.
+func newOfflineLimit(ctx caddy.Context, clock limiter.Clock, options *config.HandlerOptions, witness *sandbox.Witness) (sandbox.Limit, error) {
+	state := takeOverState(clock)
+	h := &Handler{HandlerOptions: *options}
+	if err := h.Provision(ctx); err != nil {
+		return sandbox.Limit{}, err
+	}
+	h.app.started.Do(func() {})
+	h.policy.Witness, h.observer = witness, witness
+	return sandbox.Limit{Handler: h, Policy: h.policy, Engine: state.engine}, nil
+}
