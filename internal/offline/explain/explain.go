@@ -142,10 +142,10 @@ func whyUnreached(use *sandbox.Zone, site *sandbox.Site, v *sandbox.Visit) strin
 		return "not judged: it is in a handle_response, which needs the backend's own answer"
 	case !use.IsOn(site):
 		return "it is in a site on another port"
-	case missed >= 0:
-		return "the request does not take its route: " + describe(use.Routes[missed].Matchers)
 	case use.InErrorRoute:
 		return "it is in an error route, which the request does not get to"
+	case missed >= 0:
+		return "the request does not take its route: " + describe(use.Routes[missed].Matchers)
 	case v.RefusedBy != nil:
 		return "zone " + v.RefusedBy.Name + " refuses the request first"
 	}

@@ -94,6 +94,8 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 		if b.options.Logged && h.StatusCode != "103" {
 			return b.backend(Static), nil
 		}
+		handler, err := load()
+		return b.afterBackendTime(handler), err
 	case *logging.LogAppend:
 		if placeholder := wholePlaceholder.FindStringSubmatch(h.Value); placeholder != nil && !h.Early {
 			b.LogFields[canonical(placeholder[1])] = h.Key

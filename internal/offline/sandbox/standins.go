@@ -71,6 +71,15 @@ func (b *builder) backend(kind Backend) responder {
 	}}
 }
 
+// afterBackendTime lets a fixed response take as long as a backend, which it often stands for in a config that is being tried.
+func (b *builder) afterBackendTime(handler caddyhttp.MiddlewareHandler) standIn {
+	clock := b.Clock
+	return func(v *Visit, w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+		clock.Suspend(clock.Now().Add(v.trial.Answer(Static).Took))
+		return handler.ServeHTTP(w, r, next)
+	}
+}
+
 // errorPage adds nothing to the answer that the request has had.
 func errorPage(_ *Visit, w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
 	failure, _ := r.Context().Value(caddyhttp.ErrorCtxKey).(caddyhttp.HandlerError)

@@ -6,6 +6,7 @@
 package caddytest
 
 import (
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -50,12 +51,18 @@ func Main(m *testing.M, caddyMain func()) {
 // holds "K=V" pairs. The output is stdout and stderr together.
 func Run(t testing.TB, env []string, args ...string) (output string, exitCode int) {
 	t.Helper()
-	return run(t, environment(t, freeport.Addr(t), freeport.Addr(t), env), args)
+	return Pipe(t, nil, env, args...)
 }
 
-func run(t testing.TB, env, args []string) (output string, exitCode int) {
+// Pipe is Run with a standard input.
+func Pipe(t testing.TB, input io.Reader, env []string, args ...string) (output string, exitCode int) {
 	t.Helper()
-	caddy := launch(t, env, args...)
+	return run(t, input, environment(t, freeport.Addr(t), freeport.Addr(t), env), args)
+}
+
+func run(t testing.TB, input io.Reader, env, args []string) (output string, exitCode int) {
+	t.Helper()
+	caddy := launch(t, input, env, args...)
 	if !caddy.WaitOrKill(patience) {
 		t.Fatalf("caddy %v did not end within %v:\n%s", args, patience, caddy.Output())
 	}
@@ -65,7 +72,7 @@ func run(t testing.TB, env, args []string) (output string, exitCode int) {
 	return caddy.Output(), caddy.ExitCode()
 }
 
-func launch(t testing.TB, env []string, args ...string) *process.Process {
+func launch(t testing.TB, input io.Reader, env []string, args ...string) *process.Process {
 	t.Helper()
 	if !mainCalled {
 		t.Fatal("TestMain must call caddytest.Main")
@@ -75,7 +82,7 @@ func launch(t testing.TB, env []string, args ...string) *process.Process {
 		t.Fatal(err)
 	}
 	cmd := exec.Command(self, args...)
-	cmd.Env = env
+	cmd.Env, cmd.Stdin = env, input
 	caddy, err := process.Start(cmd)
 	if err != nil {
 		t.Fatal(err)

@@ -41,7 +41,7 @@ func Start(t testing.TB, caddyfile string, env ...string) *Node {
 	}
 	site, admin := freeport.Addr(t), freeport.Addr(t)
 	n := &Node{URL: "http://" + site, Admin: admin, t: t, env: environment(t, site, admin, env)}
-	n.process = launch(t, n.env, "run", "--config", path)
+	n.process = launch(t, nil, n.env, "run", "--config", path)
 
 	// Reading the config waits for a load in progress, and gives null after a failed one.
 	err := n.process.AwaitReady(func() bool {
@@ -73,7 +73,7 @@ func (n *Node) AwaitLog(substring string) {
 // node's admin API. The output is stdout and stderr together.
 func (n *Node) Command(args ...string) (output string, exitCode int) {
 	n.t.Helper()
-	return run(n.t, n.env, args)
+	return run(n.t, nil, n.env, args)
 }
 
 // Stop asks the node to exit, and fails the test if that takes more than 10 s.
