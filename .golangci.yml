@@ -178,13 +178,34 @@ linters:
             - *request
             - *top
             - &observe github.com/caddysluice/caddy-sluice/internal/observe
+            - &terminal github.com/caddysluice/caddy-sluice/internal/terminal
+          deny: *module
+        offline:
+          list-mode: lax
+          files: ["${base-path}/internal/offline/**", "!$test"]
+          allow:
+            - *algorithms
+            - *contract
+            - *limiter
+            - *engine
+            - *request
+            - *rejection
+            - *key
+            - *config
+            - *policy
+            - *llm
+            - *meter
+            - *decide
+            - *terminal
+            - github.com/caddysluice/caddy-sluice/internal/audit
+            - github.com/caddysluice/caddy-sluice/internal/offline
           deny: *module
         listed:
           list-mode: lax
           files:
             - "${base-path}/internal/**"
             - "!$test"
-            - "!${base-path}/internal/{admin,audit,config,decide,engine,entry,key,limiter,llm,meter,observe,policy,request,respond,statefile,testkit,top}/**"
+            - "!${base-path}/internal/{admin,audit,config,decide,engine,entry,key,limiter,llm,meter,observe,offline,policy,request,respond,statefile,testkit,top}/**"
           allow: [*algorithms]
           deny:
             - pkg: github.com/caddysluice/caddy-sluice

@@ -27,10 +27,12 @@ type clientIPFinder struct {
 	forwarded atomic.Int64 // requests from a proxy that is not trusted
 	// proxyHeaders are those that show a proxy, in Go's canonical case.
 	proxyHeaders []string
+	isTrusted    func(netip.Addr) bool
 }
 
 func newClientIPFinder(server *caddyhttp.Server, log *zap.Logger) *clientIPFinder {
 	f := &clientIPFinder{server: server, log: log, proxyHeaders: []string{cloudflareHeader}}
+	f.isTrusted = func(hop netip.Addr) bool { return address.IsTrusted(server, hop) }
 	for _, header := range server.ClientIPHeaders {
 		f.proxyHeaders = append(f.proxyHeaders, http.CanonicalHeaderKey(header))
 	}
@@ -91,7 +93,7 @@ func (f *clientIPFinder) walk(h http.Header, header string) (farthest netip.Addr
 			if !hop.IsValid() || hops > maxHops {
 				return farthest, false
 			}
-			if !address.IsTrusted(f.server, hop) {
+			if !f.isTrusted(hop) {
 				return hop, true
 			}
 			if visitor := cloudflareVisitor(h, hop); visitor.IsValid() {

@@ -24,7 +24,7 @@ func proxiedServer(f *testing.F) *clientIPFinder {
 	if err != nil {
 		f.Fatal(err)
 	}
-	return &clientIPFinder{server: app.(*caddyhttp.App).Servers["main"]}
+	return newClientIPFinder(app.(*caddyhttp.App).Servers["main"], nil)
 }
 
 // Nothing that a client sends changes the address that a proxy appends for it.

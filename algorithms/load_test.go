@@ -31,7 +31,9 @@ func TestALoadNeedsTheLeastEventsThatRefuseNothing(t *testing.T) {
 		"fixed_window":    func(n int64) *Limit { return &Limit{Algorithm: FixedWindow, Events: n, Window: Second} },
 		"token_bucket":    func(n int64) *Limit { return &Limit{Algorithm: TokenBucket, Events: n, Burst: n, Window: Second} },
 		"burst":           func(n int64) *Limit { return &Limit{Algorithm: TokenBucket, Events: n, Burst: 9, Window: Second} },
-		"leaky_bucket":    func(n int64) *Limit { return &Limit{Algorithm: LeakyBucket, Events: n, Window: Second, MaxWait: Second / 3} },
+		"leaky_bucket": func(n int64) *Limit {
+			return &Limit{Algorithm: LeakyBucket, Events: n, Window: Second, MaxWait: Second / 3}
+		},
 	} {
 		bounded, forgotten := 0, 0
 		for range 500 {

@@ -1,7 +1,9 @@
 package e2e_test
 
 import (
+	"compress/gzip"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -10,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/caddysluice/caddy-sluice/internal/testkit/caddytest"
+	"github.com/caddysluice/caddy-sluice/internal/testkit/logtest"
 	"github.com/caddysluice/caddy-sluice/internal/testkit/redistest"
 )
 
@@ -152,5 +155,36 @@ func TestProxyRecipes(t *testing.T) {
 		s.send(get("/", headers("1.1.1.1", "192.0.2.1")...)).has("RateLimit-Remaining: 99")
 		s.send(get("/", headers("2.2.2.2", "192.0.2.1")...)).has("RateLimit-Remaining: 98")
 		s.send(get("/", headers("2.2.2.2", "192.0.2.2")...)).has("RateLimit-Remaining: 99")
+	}
+}
+
+var consoleBlock = regexp.MustCompile("(?s)```console\n\\$ caddy (.*?)\n(.*?)```")
+
+func TestChoosingLimitsShowsRealOutput(t *testing.T) {
+	t.Parallel()
+	blocks := consoleBlock.FindAllStringSubmatch(readFile(t, "../docs/choosing-limits.md"), -1)
+	for _, block := range blocks {
+		if output, _ := caddytest.Run(t, nil, strings.Fields(strings.ReplaceAll(block[1], "examples/", "../examples/"))...); output != block[2] {
+			t.Errorf("caddy %s prints\n%s", block[1], output)
+		}
+	}
+	if len(blocks) != 2 {
+		t.Errorf("%d commands", len(blocks))
+	}
+}
+
+func TestTheExampleLogIsTheGeneratedOne(t *testing.T) {
+	t.Parallel()
+	const path = "../examples/access.log.gz"
+	want := shopLog(t, logtest.Options{Lines: 6000, VisitsAMinute: 5, Clients: 900})
+	if *configUpdate {
+		writeFile(t, path, gzipped(want))
+	}
+	archive, err := gzip.NewReader(strings.NewReader(readFile(t, path)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := io.ReadAll(archive); string(got) != want {
+		t.Errorf("it differs: run go test ./e2e -run %s -update-config", t.Name())
 	}
 }

@@ -220,6 +220,10 @@ func TestWhatALogSaysOfARequest(t *testing.T) {
 			"{\nservers {\ntrusted_proxies static 192.0.2.1\n}\n}\n" + shop(byIP),
 			five(`,"client_ip":"1.1.1.1","headers":{"X-Forwarded-For":["1.1.1.1, 203.0.113.1"]}`, "") + five(`,"client_ip":"2.2.2.2","headers":{"X-Forwarded-For":["2.2.2.2, 203.0.113.1"]}`, ""), 8, "",
 		},
+		"a route by the client behind a proxy": {
+			"{\nservers {\ntrusted_proxies static 192.0.2.1\n}\n}\n" + shop("@one client_ip 203.0.113.1\nhandle @one {\n"+byIP+"}"),
+			five(`,"client_ip":"203.0.113.1","headers":{"X-Forwarded-For":["203.0.113.1"]}`, ""), 3, "",
+		},
 		"clients by name": {shop(byIP), strings.Repeat(strings.Replace(commonLine, "192.0.2.1", "a.example", 1)+strings.Replace(commonLine, "192.0.2.1", "b.example", 1), 3), 2, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -280,7 +284,7 @@ func TestAReportIsMaskedPlainAndNarrow(t *testing.T) {
 				t.Errorf("%v: too wide: %s", args, each)
 			}
 		}
-		if args[0] == "--suggest" && !(strings.Contains(output, "sk-l…ghij") && strings.Contains(output, "2 lines skipped:\n  standard input:6: ")) {
+		if args[0] == "--suggest" && (!strings.Contains(output, "sk-l…ghij") || !strings.Contains(output, "2 lines skipped:\n  standard input:6: ")) {
 			t.Errorf("%s", output)
 		} else if args[0] == "--json" && !strings.HasPrefix(output, `{"requests":5,"refused":2,"skipped_lines":2,"zones":{"z":{"refused":2,`) {
 			t.Errorf("%s", output)

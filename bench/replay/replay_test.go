@@ -18,10 +18,12 @@ import (
 
 const million = 1_000_000
 
-func site(directives string) string { return "example.com {\n" + directives + "\nreverse_proxy localhost:1\n}\n" }
+func site(directives string) string {
+	return "example.com {\n" + directives + "\nreverse_proxy localhost:1\n}\n"
+}
 
-func zone(name, options string) string {
-	return "rate_limit {\nzone " + name + " {\nkey {client_ip}\n" + options + "\n}\n}\n"
+func zone(options string) string {
+	return "rate_limit {\nzone z {\nkey {client_ip}\n" + options + "\n}\n}\n"
 }
 
 func repeat(n int, text func(i int) string) string {
@@ -84,17 +86,20 @@ func BenchmarkReplay(b *testing.B) {
 		}
 	}
 
+	b.Run("proxy", func(b *testing.B) {
+		log := writeLog(b, logtest.Options{Lines: million, VisitsAMinute: 1000, Clients: 50_000, Proxy: "10.0.0.1"}, false)
+		measure(b, caddy, "{\nservers {\ntrusted_proxies static 10.0.0.0/8\n}\n}\n"+oneZone, log, million)
+	})
 	b.Run("configs", func(b *testing.B) {
 		log := writeLog(b, logtest.Options{Lines: million, VisitsAMinute: 1000, Clients: 50_000}, false)
 		for _, tt := range [][2]string{
-			{"token_bucket", site(zone("z", "events 100\nwindow 1m\nalgorithm token_bucket"))},
-			{"leaky_bucket", site(zone("z", "events 10\nwindow 1s\nalgorithm leaky_bucket"))},
-			{"concurrency", site(zone("z", "events 6\nalgorithm concurrency"))},
-			{"meter-bytes", site(zone("z", "events 50MB\nwindow 1h\nmeter bytes"))},
+			{"token_bucket", site(zone("events 100\nwindow 1m\nalgorithm token_bucket"))},
+			{"leaky_bucket", site(zone("events 10\nwindow 1s\nalgorithm leaky_bucket"))},
+			{"concurrency", site(zone("events 6\nalgorithm concurrency"))},
+			{"meter-bytes", site(zone("events 50MB\nwindow 1h\nmeter bytes"))},
 			{"most-refused", site("rate_limit z 1 1m")},
 			{"long-window", site("rate_limit z 100 30d")},
 			{"path", site("rate_limit /products/* z 100 1m")},
-			{"proxies", "{\nservers {\ntrusted_proxies static 10.0.0.0/8\n}\n}\n" + oneZone},
 			{"200-sites", repeat(200, func(i int) string { return fmt.Sprintf("a%d.example.com {\nrate_limit a%[1]d 9 1m\n}\n", i) }) + oneZone},
 			{"5-zones", site(repeat(5, func(i int) string { return fmt.Sprintf("rate_limit z%d 100 %dm\n", i, i+1) }))},
 		} {

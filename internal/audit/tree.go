@@ -23,8 +23,8 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
-// earlyHints is the one static response after which a request goes on.
-const earlyHints = "103"
+// EarlyHints is the one static response after which a request goes on.
+const EarlyHints = "103"
 
 // A Tree is a server's handlers, flattened into the order in which they may run.
 type Tree struct {
@@ -202,7 +202,7 @@ func (t *Tree) describe(handler caddyhttp.MiddlewareHandler, step *routecheck.St
 	case *rewrite.Rewrite:
 		step.Rewrites, step.Strips = true, h.StripPathPrefix
 	case *caddyhttp.StaticResponse:
-		step.Responds, step.Redirects = h.StatusCode != earlyHints, h.Headers.Get("Location") != ""
+		step.Responds, step.Redirects = h.StatusCode != EarlyHints, h.Headers.Get("Location") != ""
 	case *caddyhttp.StaticError:
 		step.Responds = true
 	case *fileserver.FileServer:

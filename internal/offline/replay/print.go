@@ -23,7 +23,7 @@ const barWidth, keyWidth = 40, 42
 func (r *Report) String() string {
 	w := new(strings.Builder)
 	fmt.Fprintf(w, "%s, from %s to %s UTC\n", plural(r.Requests, "request"), r.From.Format(time.DateTime), r.To.Format(time.DateTime))
-	fmt.Fprintf(w, "%s refused, %s delayed\n", share(r.Refused, r.Requests), share(r.Delayed, r.Requests))
+	fmt.Fprintf(w, "%s refused%s, %s delayed%s\n", humanize.Comma(r.Refused), share(r.Refused, r.Requests), humanize.Comma(r.Delayed), share(r.Delayed, r.Requests))
 	for _, name := range slices.Sorted(maps.Keys(r.Zones)) {
 		r.Zones[name].print(w, name)
 	}
@@ -49,18 +49,18 @@ func (r *Report) String() string {
 	return w.String()
 }
 
+// share follows a count, and is empty for none.
 func share(part, whole int64) string {
-	if part == 0 {
-		return "0"
-	}
-	percent := 100 * float64(part) / float64(max(part, whole))
-	switch {
+	switch percent := 100 * float64(part) / float64(max(part, whole)); {
+	case part == 0:
+		return ""
 	case percent < 0.05:
-		return humanize.Comma(part) + " (<0.1%)"
+		return " (<0.1%)"
 	case percent >= 99.95 && part < whole:
-		return humanize.Comma(part) + " (>99.9%)"
+		return " (>99.9%)"
+	default:
+		return fmt.Sprintf(" (%.1f%%)", percent)
 	}
-	return fmt.Sprintf("%s (%.1f%%)", humanize.Comma(part), percent)
 }
 
 func (z *ZoneReport) print(w *strings.Builder, name string) {
@@ -95,10 +95,17 @@ func (z *ZoneReport) printCounts(w *strings.Builder) {
 		about = "about "
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "  judged\t%s\tof %s%s\n", plural(z.Requests, "request"), about, plural(z.Clients, "client"))
-	fmt.Fprintf(table, "  refused\t%s\tof %s\n", share(z.Refused, z.Requests), share(z.ClientsRefused, z.Clients))
+	row := func(label string, requests, clients int64) {
+		fmt.Fprintf(table, "  %s\t%s\tfrom %s%s%s\n", label, plural(requests, "request")+share(requests, z.Requests), about, plural(clients, "client"), share(clients, z.Clients))
+	}
+	fmt.Fprintf(table, "  judged\t%s\tfrom %s%s\n", plural(z.Requests, "request"), about, plural(z.Clients, "client"))
+	if z.Refused == 0 {
+		fmt.Fprint(table, "  refused\tnone\n")
+	} else {
+		row("refused", z.Refused, z.ClientsRefused)
+	}
 	if z.Delayed > 0 {
-		fmt.Fprintf(table, "  delayed\t%s\tof %s\n", share(z.Delayed, z.Requests), share(z.ClientsDelayed, z.Clients))
+		row("delayed", z.Delayed, z.ClientsDelayed)
 	}
 	_ = table.Flush() // a builder takes all
 }

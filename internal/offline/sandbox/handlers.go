@@ -56,6 +56,7 @@ func (b *builder) buildHandler(raw json.RawMessage) (caddyhttp.MiddlewareHandler
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return b.buildCaddys(name, written, func() (caddyhttp.MiddlewareHandler, error) {
+		b.noteClientIP(settings)
 		loaded, err := b.ctx.LoadModuleByID(id, settings)
 		handler, _ := loaded.(caddyhttp.MiddlewareHandler)
 		return handler, err
@@ -91,7 +92,7 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 	case *caddyauth.Authentication:
 		return b.buildAuthentication(h, load), nil
 	case *caddyhttp.StaticResponse:
-		if b.options.Logged && h.StatusCode != "103" {
+		if b.options.Logged && h.StatusCode != audit.EarlyHints {
 			return b.backend(Static), nil
 		}
 		handler, err := load()

@@ -8,6 +8,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddysluice/caddy-sluice/internal/request/address"
 )
 
 // routeGroupKey is where Caddy notes which groups of routes a request has been in. It does not export it.
@@ -41,9 +43,11 @@ func newPrepared(v *Visit, s *server) *prepared {
 	return p
 }
 
-// prepare does what caddyhttp.PrepareRequest does. Only that can find the client behind a proxy.
+// prepare does what caddyhttp.PrepareRequest does. Only that knows whom Caddy takes for the client behind a proxy.
 func (v *Visit) prepare(s *server) *http.Request {
-	if s.hasProxies {
+	peer := v.Request.RemoteAddr
+	isTrusted := s.TrustedProxiesUnix && peer == "@" || len(s.proxies) > 0 && s.isTrusted(address.Parse(peer))
+	if isTrusted && s.readsClientIP {
 		return caddyhttp.PrepareRequest(v.Request, caddy.NewReplacer(), &v.recorder, s.Server)
 	}
 	if v.prepared == nil || v.prepared.server != s {
@@ -59,8 +63,8 @@ func (v *Visit) prepare(s *server) *http.Request {
 	if len(p.vars) > 3 {
 		clear(p.vars)
 	}
-	ip, _, _ := net.SplitHostPort(v.Request.RemoteAddr) // a unix socket has none
-	p.vars["start_time"], p.vars[caddyhttp.TrustedProxyVarKey], p.vars[caddyhttp.ClientIPVarKey] = started, false, ip
+	ip, _, _ := net.SplitHostPort(peer) // a unix socket has none
+	p.vars["start_time"], p.vars[caddyhttp.TrustedProxyVarKey], p.vars[caddyhttp.ClientIPVarKey] = started, isTrusted, ip
 	return p.request
 }
 

@@ -1,11 +1,13 @@
 package sandbox
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddysluice/caddy-sluice/internal/config"
@@ -60,35 +62,9 @@ func (b *builder) note(format, name string) {
 	}
 }
 
-func (b *builder) addServer(httpServer, written *caddyhttp.Server, app *caddyhttp.App) error {
-	s := &server{Server: httpServer, isWhole: !b.options.Logged, hasProxies: written.TrustedProxiesRaw != nil || written.TrustedProxiesUnix}
-	b.written, b.place = written, Place{server: s}
-	zonesBefore := len(b.Zones)
-	routes, err := b.buildRoutes(written.Routes)
-	if err != nil {
-		return err
-	}
-	s.routes = append(routes, b.routeOf(b.unanswered()))
-	httpServer.NamedRoutes = map[string]*caddyhttp.Route{}
-	if httpServer.Errors != nil {
-		outsideErrors := len(b.Zones)
-		onError, err := b.buildErrorRoutes(written.Errors)
-		if err != nil {
-			return err
-		}
-		httpServer.NamedRoutes[errorRoutes] = new(b.routeOf(&caddyhttp.Subroute{Routes: onError.Routes}))
-		s.isWhole = s.isWhole || len(b.Zones) > outsideErrors
-	}
-	b.servers = append(b.servers, s)
-	return s.findSites(b.ctx, written, app, b.Zones[zonesBefore:])
-}
-
-// compile waits until it is known which placeholders have to be supplied.
-func (b *builder) compile(s *server) {
-	if supplied := slices.DeleteFunc(slices.Clone(b.Reads), func(in Input) bool { return in.Kind != Placeholder }); len(supplied) > 0 {
-		s.first = append(s.first, supply(supplied))
-	}
-	s.NamedRoutes[mainRoutes] = new(b.routeOf(append(slices.Clone(s.first), &caddyhttp.Subroute{Routes: s.routes})...))
+// noteClientIP takes the JSON of what is run, and is no limit.
+func (b *builder) noteClientIP(settings []byte) {
+	b.place.server.readsClientIP = b.place.server.readsClientIP || bytes.Contains(settings, []byte(caddyhttp.ClientIPVarKey))
 }
 
 // routeOf takes handlers that are provisioned.
@@ -125,6 +101,7 @@ func (b *builder) buildRoute(written caddyhttp.Route) (routes caddyhttp.RouteLis
 	matchers := slices.Clone(written.MatcherSetsRaw)
 	if len(matchers) > 0 {
 		r := &Route{Matchers: written.MatcherSetsRaw, reads: b.readMatchers(matchers)}
+		b.noteClientIP(caddyconfig.JSON(matchers, nil))
 		if len(r.reads) > 0 {
 			routes = append(routes, b.routeOf(r.guard()))
 		}

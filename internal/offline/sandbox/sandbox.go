@@ -5,18 +5,16 @@ package sandbox
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"net/http"
+	"net/netip"
 	"regexp"
 	"slices"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
-	"github.com/caddyserver/caddy/v2/caddyconfig"
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
@@ -36,8 +34,17 @@ type Limit struct {
 	Engine  *engine.Engine
 }
 
-// A Factory provisions a handler that counts in memory by a clock, and reports to a witness alone.
-type Factory func(caddy.Context, limiter.Clock, *config.HandlerOptions, *Witness) (Limit, error)
+// A Setup is what a limit is made from. It counts in memory by the clock, and reports to the witness alone.
+type Setup struct {
+	Options config.HandlerOptions
+	Clock   limiter.Clock
+	Witness *Witness
+	// IsTrusted reports whether an address is that of a trusted proxy.
+	IsTrusted func(netip.Addr) bool
+}
+
+// A Factory provisions a limit.
+type Factory func(caddy.Context, Setup) (Limit, error)
 
 // Options are those of Open.
 type Options struct {
@@ -143,73 +150,6 @@ func (b *builder) audit(written *caddyhttp.App) error {
 		if err := tree.Check(warnings, b.defined); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// Caddy compiles a server's routes as it provisions it, and looks up a named route for each request.
-// So a server starts with these names alone, and gets its routes once their handlers can be provisioned.
-const mainRoutes, errorRoutes = "\x00main", "\x00errors"
-
-func invoking(name string) caddyhttp.RouteList {
-	return caddyhttp.RouteList{{HandlersRaw: []json.RawMessage{caddyconfig.JSONModuleObject(caddyhttp.Invoke{Name: name}, "handler", "invoke", nil)}}}
-}
-
-// bareServer keeps of a server what decides whom a request is from, and which headers it has.
-func (b *builder) bareServer(written *caddyhttp.Server) *caddyhttp.Server {
-	bare := &caddyhttp.Server{
-		Routes: invoking(mainRoutes), AutoHTTPS: &caddyhttp.AutoHTTPSConfig{Disabled: true},
-		ClientIPHeaders: written.ClientIPHeaders, TrustedProxiesStrict: written.TrustedProxiesStrict, TrustedProxiesUnix: written.TrustedProxiesUnix,
-		ExpectedUnderscoreHeaders: written.ExpectedUnderscoreHeaders, ExpectedDotHeaders: written.ExpectedDotHeaders,
-	}
-	if written.Errors != nil && len(written.Errors.Routes) > 0 {
-		bare.Errors = &caddyhttp.HTTPErrorConfig{Routes: invoking(errorRoutes)}
-	}
-
-	var proxies struct{ Source string }
-	_ = json.Unmarshal(written.TrustedProxiesRaw, &proxies) // there may be none
-	switch proxies.Source {
-	case "":
-	case "static", "cloudflare_static":
-		bare.TrustedProxiesRaw = written.TrustedProxiesRaw
-	default:
-		b.note("trusted_proxies %s is not asked, since it may download its list.", proxies.Source)
-	}
-	if bare.TrustedProxiesRaw != nil || bare.TrustedProxiesUnix {
-		for _, name := range append([]string{"X-Forwarded-For", "Cf-Connecting-Ip", "Cf-Connecting-Ipv6"}, bare.ClientIPHeaders...) {
-			b.read(Input{Kind: Header, Name: http.CanonicalHeaderKey(name)})
-		}
-	}
-	return bare
-}
-
-func (b *builder) build(written *caddyhttp.App) error {
-	bare := caddyhttp.App{Servers: map[string]*caddyhttp.Server{}}
-	for name, each := range written.Servers {
-		bare.Servers[name] = b.bareServer(each)
-	}
-	silence := &caddy.CustomLog{BaseLog: caddy.BaseLog{WriterRaw: json.RawMessage(`{"output": "discard"}`)}}
-	ctx, err := caddy.ProvisionContext(&caddy.Config{
-		Logging: &caddy.Logging{Logs: map[string]*caddy.CustomLog{caddy.DefaultLoggerName: silence}},
-		AppsRaw: caddy.ModuleMap{"http": caddyconfig.JSON(bare, nil)},
-	})
-	if err != nil {
-		return err
-	}
-	provisioned, err := ctx.App("http")
-	if err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(written.Servers)) {
-		httpServer := provisioned.(*caddyhttp.App).Servers[name]
-		b.ctx = ctx.WithValue(caddyhttp.ServerCtxKey, httpServer)
-		if err := b.addServer(httpServer, written.Servers[name], written); err != nil {
-			return fmt.Errorf("server %s: %w", name, err)
-		}
-	}
-	b.resolveInputs()
-	for _, s := range b.servers {
-		b.compile(s)
 	}
 	return nil
 }

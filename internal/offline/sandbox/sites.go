@@ -15,22 +15,13 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
-	"github.com/caddysluice/caddy-sluice/internal/request/address"
 )
 
 // mostCachedSites caps a cache whose keys are the clients' text.
 const mostCachedSites = 4096
 
-type server struct {
-	*caddyhttp.Server
-	// first runs before the routes.
-	first  []caddyhttp.MiddlewareHandler
-	routes caddyhttp.RouteList
-	// isWhole is set if more than its routes matters, such as its error routes.
-	isWhole    bool
-	hasProxies bool
-
+// addresses are where a server can be reached.
+type addresses struct {
 	ports []caddy.NetworkAddress
 	hosts caddyhttp.MatchHost
 	// takesAnyHost is set if some route has no host matcher.
@@ -50,7 +41,7 @@ type Site struct {
 }
 
 // Trusts reports whether a peer is one of the site's proxies.
-func (s *Site) Trusts(peer netip.Addr) bool { return address.IsTrusted(s.server.Server, peer) }
+func (s *Site) Trusts(peer netip.Addr) bool { return s.server.isTrusted(peer) }
 
 func hostsIn(sets caddyhttp.RawMatcherSets) (hosts []string) {
 	for _, set := range sets {
@@ -61,7 +52,7 @@ func hostsIn(sets caddyhttp.RawMatcherSets) (hosts []string) {
 	return hosts
 }
 
-func (s *server) findSites(ctx caddy.Context, written *caddyhttp.Server, app *caddyhttp.App, zones []*Zone) error {
+func (s *addresses) read(ctx caddy.Context, written *caddyhttp.Server, app *caddyhttp.App, zones []*Zone) error {
 	for _, listen := range written.Listen {
 		// An address that needs the environment only goes unnamed.
 		if port, err := caddy.ParseNetworkAddress(caddy.NewReplacer().ReplaceAll(listen, "")); err == nil {
@@ -89,7 +80,7 @@ func (s *server) findSites(ctx caddy.Context, written *caddyhttp.Server, app *ca
 	return s.hosts.Provision(ctx)
 }
 
-func (s *server) listensOn(port int) bool {
+func (s *addresses) listensOn(port int) bool {
 	return slices.ContainsFunc(s.ports, func(a caddy.NetworkAddress) bool { return a.StartPort <= uint(port) && uint(port) <= a.EndPort })
 }
 

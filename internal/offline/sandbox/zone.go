@@ -52,7 +52,7 @@ func (b *builder) buildLimit(settings json.RawMessage) (caddyhttp.MiddlewareHand
 	}
 
 	zones := b.readZones(&options)
-	limit, err := b.options.NewLimit(b.ctx, b.Clock, &options, &Witness{zones})
+	limit, err := b.options.NewLimit(b.ctx, Setup{options, b.Clock, &Witness{zones}, b.place.server.isTrusted})
 	if err != nil {
 		return nil, config.Within(config.Name, err)
 	}

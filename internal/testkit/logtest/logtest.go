@@ -20,6 +20,8 @@ type Options struct {
 	Clients int
 	// Combined is that format in place of Caddy's JSON.
 	Combined bool
+	// Proxy, if set, is the peer of every request in JSON.
+	Proxy string
 }
 
 type request struct {
@@ -121,10 +123,14 @@ func (s *shop) write(w io.Writer, r request) {
 			r.client, r.end.Add(-r.took).Format("02/Jan/2006:15:04:05 -0700"), r.method, r.path, r.status, r.size, r.agent)
 		return
 	}
+	peer, forwarded := r.client.String(), ""
+	if s.Proxy != "" {
+		peer, forwarded = s.Proxy, fmt.Sprintf(`"X-Forwarded-For":["%s"],`, peer)
+	}
 	fmt.Fprintf(w, `{"level":"info","ts":%d.%06d,"logger":"http.log.access.log0","msg":"handled request","request":{"remote_ip":"%s","remote_port":"50514",`+
-		`"client_ip":"%[3]s","proto":"HTTP/2.0","method":%q,"host":"example.com","uri":%q,"headers":{"User-Agent":[%q],"Accept":["*/*"],`+
+		`"client_ip":"%s","proto":"HTTP/2.0","method":%q,"host":"example.com","uri":%q,"headers":{%s"User-Agent":[%q],"Accept":["*/*"],`+
 		`"Accept-Language":["en-US,en;q=0.5"],"Accept-Encoding":["gzip, deflate, br, zstd"],"Referer":["https://example.com/"]},`+
 		`"tls":{"resumed":false,"version":772,"cipher_suite":4865,"proto":"h2","server_name":"example.com","ech":false}},"bytes_read":0,"user_id":"",`+
-		`"duration":%.6f,"size":%d,"status":%d,"resp_headers":{"Via":["1.1 Caddy"],"Alt-Svc":["h3=\":443\"; ma=2592000"],"Content-Length":["%[8]d"]}}`+"\n",
-		r.end.Unix(), r.end.Nanosecond()/1000, r.client, r.method, r.path, r.agent, r.took.Seconds(), r.size, r.status)
+		`"duration":%.6f,"size":%d,"status":%d,"resp_headers":{"Via":["1.1 Caddy"],"Alt-Svc":["h3=\":443\"; ma=2592000"],"Content-Length":["%[10]d"]}}`+"\n",
+		r.end.Unix(), r.end.Nanosecond()/1000, peer, r.client, r.method, r.path, forwarded, r.agent, r.took.Seconds(), r.size, r.status)
 }
