@@ -76,7 +76,7 @@ func New(options Options) *Engine {
 	e.Entries = entry.NewList(now, e.Queue.Revise)
 	e.State = statefile.New(e.Table.Table, e.Entries, options.Log)
 	// A scheduler's days pass in a moment. Whoever runs it has nothing to save, and knows when to sweep.
-	if _, isScheduled := e.clock.(limiter.Scheduler); !isScheduled {
+	if !limiter.IsScheduler(e.clock) {
 		e.startUpkeep()
 	}
 	return e

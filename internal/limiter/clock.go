@@ -34,6 +34,12 @@ type Scheduler interface {
 	Waker() (wake func())
 }
 
+// IsScheduler reports whether a clock is one. Its requests are then all that there are: no other node has any.
+func IsScheduler(clock Clock) bool {
+	_, ok := clock.(Scheduler)
+	return ok
+}
+
 // Every calls f with a pause of interval before each call. stop waits for a call that is running.
 func Every(clock Clock, interval time.Duration, f func()) (stop func()) {
 	var mu sync.Mutex

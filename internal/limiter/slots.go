@@ -96,7 +96,7 @@ func (a *admission) awaitSlot(i int) bool {
 		if !now.Before(deadline) {
 			return false
 		}
-		if poll := lines.pollInterval(); isFirst && poll < deadline.Sub(now) {
+		if poll := lines.pollInterval(); isFirst && poll < deadline.Sub(now) && !IsScheduler(a.waiter.clock) {
 			next = now.Add(poll)
 		}
 		if a.await(p.wake, next) == interrupted {

@@ -10,9 +10,10 @@ import (
 )
 
 // Lines are held back until their order is certain: at least leastHeld of them, and those of
-// the last two minutes, but never more than mostHeld.
+// the last two minutes, but never more than mostHeld, or than mostHeldText bytes of their texts.
 const (
 	leastHeld, mostHeld = 50_000, 250_000
+	mostHeldText        = 64 << 20
 	heldTime            = 2 * time.Minute
 	batchSize           = 4096
 )
@@ -33,6 +34,7 @@ type Reader struct {
 	batch     []Line
 	// held is in order, and is the end of room.
 	held, room []Line
+	heldText   int
 	// reached is how far all files have been read, and released is the start of the last line that is out.
 	reached, released int64
 }
@@ -75,12 +77,15 @@ func (r *Reader) Next() []Line {
 		return nil
 	}
 	lines := r.held[:min(ready, batchSize)]
+	for i := range lines {
+		r.heldText -= len(lines[i].packed)
+	}
 	r.held, r.released = r.held[len(lines):], lines[len(lines)-1].Start
 	return lines
 }
 
 func (r *Reader) ready() int {
-	if len(r.files) == 0 {
+	if len(r.files) == 0 || r.heldText > mostHeldText {
 		return len(r.held)
 	}
 	old, _ := slices.BinarySearchFunc(r.held, r.reached-heldTime.Microseconds(), func(l Line, at int64) int { return cmp.Compare(l.Start, at) })
@@ -110,7 +115,7 @@ func (r *Reader) addToBatch(line Line) {
 		line.Start, line.Duration = r.released, line.Duration-time.Duration(late)*time.Microsecond
 		r.Overdue++
 	}
-	r.batch = append(r.batch, line)
+	r.batch, r.heldText = append(r.batch, line), r.heldText+len(line.packed)
 }
 
 // holdBatch merges from the back, since a batch mostly belongs there.

@@ -112,3 +112,11 @@ func TestWhatIsTooLateToBePutInOrder(t *testing.T) {
 		t.Errorf("the long request is %+v, and there is room for %d", long, cap(r.room))
 	}
 }
+
+func TestLongLinesAreNotAllHeld(t *testing.T) {
+	long := strings.Replace(lineAt(0, 0), `"/"`, `"/`+strings.Repeat("a", 8<<10)+`"`, 1)
+	r := open(t, strings.Repeat(long, 4*batchSize))
+	if r.Next(); len(r.files) == 0 || r.heldText > mostHeldText {
+		t.Errorf("%d bytes are held", r.heldText)
+	}
+}

@@ -58,8 +58,8 @@ func wantedBy(box *sandbox.Sandbox) accesslog.Wanted {
 			wanted.ResponseHeaders = append(wanted.ResponseHeaders, in.Name)
 		}
 	}
-	for _, name := range box.LogFields {
-		wanted.Fields = append(wanted.Fields, name)
+	for _, names := range box.LogFields {
+		wanted.Fields = append(wanted.Fields, names...)
 	}
 	return wanted
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -66,9 +67,9 @@ func (l *logged) fill(r *http.Request) {
 	}
 }
 
-func valueIn(pairs []accesslog.Pair, name string) (value string, found bool) {
+func valueIn(pairs []accesslog.Pair, names ...string) (value string, found bool) {
 	for _, pair := range pairs {
-		if pair.Name == name {
+		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, pair.Name) }) {
 			return pair.Value, true
 		}
 	}
@@ -104,7 +105,7 @@ func (l *logged) Value(placeholder string) (value string, known bool) {
 	if placeholder == sandbox.UserID && l.User != "" {
 		return l.User, true
 	}
-	value, known = valueIn(l.Fields, l.box.LogFields[placeholder])
+	value, known = valueIn(l.Fields, l.box.LogFields[placeholder]...)
 	// If a zone had refused the request before it was authenticated, the field has nothing, or the client's own text.
 	if strings.HasPrefix(placeholder, key.HeaderPrefix) {
 		return value, known && (l.refusedBy == nil || l.refusedBy.isAfterForwardAuth())

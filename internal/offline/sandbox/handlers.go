@@ -77,8 +77,7 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 		return b.buildInvoked(h.Name)
 	case *reverseproxy.Handler:
 		if i := slices.IndexFunc(h.HandleResponse, audit.IsForwardAuth); i >= 0 {
-			b.place.AfterForwardAuth = true
-			return forwardAuth(copiedHeaders(h.HandleResponse[i].Routes)), b.addResponseRoutes(h.HandleResponse)
+			return b.buildForwardAuth(h.HandleResponse[i].Routes), b.addResponseRoutes(h.HandleResponse)
 		}
 		return b.backend(Proxy), b.addResponseRoutes(h.HandleResponse)
 	case *intercept.Intercept:
@@ -99,7 +98,7 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 		return b.afterBackendTime(handler), err
 	case *logging.LogAppend:
 		if placeholder := wholePlaceholder.FindStringSubmatch(h.Value); placeholder != nil && !h.Early {
-			b.LogFields[canonical(placeholder[1])] = h.Key
+			b.logAs(canonical(placeholder[1]), h.Key)
 		}
 		return nil, nil
 	case *headers.Handler:
@@ -140,6 +139,22 @@ func (b *builder) addResponseRoutes(responses []caddyhttp.ResponseHandler) error
 		}
 	}
 	return nil
+}
+
+func (b *builder) logAs(placeholder, field string) {
+	if !slices.Contains(b.LogFields[placeholder], field) {
+		b.LogFields[placeholder] = append(b.LogFields[placeholder], field)
+	}
+}
+
+// buildForwardAuth takes a log's field that has a header's name for that header, also if this config does not write it.
+func (b *builder) buildForwardAuth(onSuccess caddyhttp.RouteList) standIn {
+	copied := copiedHeaders(onSuccess)
+	for _, name := range copied {
+		b.logAs(key.HeaderPrefix+name, name)
+	}
+	b.place.AfterForwardAuth = true
+	return forwardAuth(copied)
 }
 
 // copiedHeaders are those that the routes after a forward_auth's 2xx set or delete.

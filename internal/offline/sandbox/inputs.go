@@ -110,6 +110,8 @@ func (b *builder) read(in Input) Input {
 func (b *builder) readPlaceholder(name string) Input {
 	if variable, ok := strings.CutPrefix(name, "env."); ok && os.Getenv(variable) == "" {
 		b.note("{%s} is not set here, and counts as empty.", name)
+	} else if strings.HasPrefix(name, "time.now") {
+		b.note("{%s} is this machine's time, and not the request's.", name)
 	}
 	return b.read(Input{Kind: Placeholder, Name: canonical(name)})
 }

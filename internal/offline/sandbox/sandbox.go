@@ -67,8 +67,8 @@ type Sandbox struct {
 	Handlers int
 	// Reads has all that the config may ask of a request.
 	Reads []Input
-	// LogFields are the names under which log_append writes placeholders.
-	LogFields map[string]string
+	// LogFields are the names under which log_append writes each placeholder, or might have.
+	LogFields map[string][]string
 	// DurationUnit is that of the config's logs, or 0.
 	DurationUnit time.Duration
 	// TakesAnyPassword is set if basic_auth has a stand-in where requests have passwords.
@@ -94,7 +94,7 @@ func Open(options Options) (*Sandbox, error) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 
-	s := &Sandbox{Clock: timeline.New(), LogFields: map[string]string{}, DurationUnit: durationUnitIn(text)}
+	s := &Sandbox{Clock: timeline.New(), LogFields: map[string][]string{}, DurationUnit: durationUnitIn(text)}
 	b := &builder{Sandbox: s, options: options, isShared: app.Store.MayBeRedis(), definitions: config.Definitions{}, sources: sources{}}
 	if err := cmp.Or(b.audit(written), b.build(written)); err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
