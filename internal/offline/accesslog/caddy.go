@@ -60,7 +60,7 @@ func (p *parser) parseFields(text []byte) error {
 	switch {
 	case !c.isAccess && (c.hasLogger || c.hasOtherMessage):
 		return errOther
-	case p.json.isBroken:
+	case p.json.isBroken || p.json.peek() != 0:
 		return errJSON
 	case !c.isAccess && p.seen == 0:
 		return errFormat

@@ -11,6 +11,7 @@ var (
 	// errOther is for a line that is well formed, and is another logger's.
 	errOther     = errors.New("not a request")
 	errFormat    = errors.New("no known format")
+	errReturn    = errors.New("a carriage return inside the line: end lines with LF or CRLF")
 	errNoRequest = errors.New("no method and path")
 	errNoClient  = errors.New("no client address")
 )
@@ -36,6 +37,8 @@ func (p *parser) parse(text []byte) (Line, error) {
 	var err error
 	first := bytes.IndexAny(text, "{\"\t")
 	switch {
+	case bytes.IndexByte(text, '\r') >= 0:
+		err = errReturn
 	case first < 0:
 		err = errFormat
 	case text[first] == '{':

@@ -102,10 +102,12 @@ var notRequests = map[string]error{
 	caddyJSON("12"):                                                  errNoTime,
 	strings.Replace(caddyJSON("1798891200"), "5e-1", "500000000", 1): errDuration,
 	strings.Replace(common, "GET /a?b HTTP/1.1", "-", 1):             errNoRequest,
-	common[:60]: errCutOff,
-	"hello":     errFormat,
-	`{"a": 1}`:  errFormat,
-	"a\tb":      errFormat,
+	caddyJSON("1798891200") + caddyJSON("1798891201"):                errJSON,
+	common + "\r" + common:                                           errReturn,
+	common[:60]:                                                      errCutOff,
+	"hello":                                                          errFormat,
+	`{"a": 1}`:                                                       errFormat,
+	"a\tb":                                                           errFormat,
 }
 
 func TestLinesThatAreNoRequests(t *testing.T) {
