@@ -50,8 +50,8 @@ func (d *Load) Needs(l *Limit, now Micros, cost int64, fixedBurst bool) int64 {
 }
 
 // Spend takes units, or gives slots back if they are negative. events is the most that the key
-// has needed, and the time must not go back.
-func (d *Load) Spend(l *Limit, now Micros, units, events int64) {
+// has needed, and the time must not go back. With the ticket of an earlier Spend, they are its surcharge.
+func (d *Load) Spend(l *Limit, now Micros, units, events int64, ticket Ticket) Ticket {
 	switch {
 	case l.Reserves == Slot:
 		d.slots += units
@@ -59,9 +59,12 @@ func (d *Load) Spend(l *Limit, now Micros, units, events int64) {
 	case l.Refills():
 		d.addCorner(l, logEntry{now, d.total}, events)
 		d.total += units
+	case ticket != 0:
+		d.account.chargeExtra(l, now, units, ticket)
 	default:
-		d.account.Charge(l, now, units)
+		return d.account.usage(l).charge(l, now, units, 0)
 	}
+	return 0
 }
 
 func (d *Load) addCorner(l *Limit, next logEntry, events int64) {

@@ -47,7 +47,7 @@ func TestALoadNeedsTheLeastEventsThatRefuseNothing(t *testing.T) {
 					load, forgotten = Load{}, forgotten+1
 				}
 				peak = max(peak, load.Needs(configured, now, a.cost, name == "burst"))
-				load.Spend(configured, now, a.cost, peak)
+				load.Spend(configured, now, a.cost, peak, 0)
 				arrivals = append(arrivals, a)
 			}
 			if peak < NoEvents {
@@ -70,7 +70,7 @@ func TestASteadyBucketKeepsFewCorners(t *testing.T) {
 	l, peak := &Limit{Algorithm: TokenBucket, Events: 5, Burst: 5, Window: Second}, int64(0)
 	for now := Second; now < 1000*Second; now += Second / 100 {
 		peak = max(peak, load.Needs(l, now, 1, false))
-		load.Spend(l, now, 1, peak)
+		load.Spend(l, now, 1, peak, 0)
 	}
 	if peak != 100 || len(load.corners) > 2 {
 		t.Errorf("the peak is %d, with %d corners", peak, len(load.corners))

@@ -146,8 +146,8 @@ func TestExplainSaysWhyEachZoneAppliesOrDoesNot(t *testing.T) {
 		"guests":   {Limit: 9, Reason: "the request is exempt: header X-User"},
 		"private":  {Limit: 1, Reason: "the request does not take its route: path /private/*"},
 		"errors":   {Limit: 1, Reason: "it is in an error route, which the request does not get to"},
-		"other":    {Limit: 1, Reason: "the request does not take its route: host other.example"},
-		"port":     {Limit: 1, Reason: "it is in a site on another port"},
+		"other":    {Limit: 1, Reason: "it is in another site"},
+		"port":     {Limit: 1, Reason: "it is in another site"},
 	} {
 		if got[name] != want {
 			t.Errorf("zone %s is %+v, want %+v", name, got[name], want)
@@ -158,6 +158,9 @@ func TestExplainSaysWhyEachZoneAppliesOrDoesNot(t *testing.T) {
 func TestExplainTakesTheBackendsAnswerAndParallelRequests(t *testing.T) {
 	t.Parallel()
 	guard, slots := zoneWith("key static\nevents 2\nwindow 1m\ncount_status 401"), zoneWith("key static\nevents 2\nalgorithm concurrency")
+	onUnauthorized := func(routes string) string {
+		return "reverse_proxy / localhost:1 {\n@no status 401\nhandle_response @no {\n" + routes + "\n}\n}"
+	}
 	for _, tt := range []struct {
 		caddyfile, flag string
 		want            []int
@@ -168,9 +171,15 @@ func TestExplainTakesTheBackendsAnswerAndParallelRequests(t *testing.T) {
 		{shop(slots), "--at-once=false", []int{200, 200, 200}},
 		{shop(slots), "--at-once", []int{200, 200, 429}},
 		{shop(slots + "respond 204"), "--at-once", []int{204, 204, 429}},
+		{shop(strings.Replace(slots, "concurrency", "concurrency {\nmax_wait 1s\n}", 1)), "--at-once", []int{200, 200, 200}},
+		{shop(strings.Replace(slots, "concurrency", "concurrency {\nmax_wait 1s\n}", 1)), "--at-once --duration=2s", []int{200, 200, 429}},
+		{shop(guard + onUnauthorized("redir * /login 302")), "--status=401", []int{302, 302, 302}},
+		{shop(guard + onUnauthorized("rate_limit y 1 1m\ncopy_response")), "--status=401", []int{401, 429, 429}},
+		{shop(guard + onUnauthorized("redir * /login 302")), "--status=404", []int{404, 404, 404}},
+		{"example.com {\n" + guard + "file_server\nhandle_errors {\nfile_server {\nstatus 200\n}\n}\n}", "--status=401", []int{200, 200, 200}},
 		{shop("rate_limit z 2 1m\nabort"), "--at-once=false", []int{0, 0, 429}},
 	} {
-		if got := explainJSON(t, nil, tt.caddyfile, tt.flag, "--times=3", "/").Statuses; !slices.Equal(got, tt.want) {
+		if got := explainJSON(t, nil, tt.caddyfile, append(strings.Fields(tt.flag), "--times=3", "/")...).Statuses; !slices.Equal(got, tt.want) {
 			t.Errorf("%s with\n%s: %v", tt.flag, tt.caddyfile, got)
 		}
 	}

@@ -107,12 +107,13 @@ func TestTheSuggestedLimitIsTheLeastThatTouchesNobody(t *testing.T) {
 		"cost":            "window 1m\ncost {\n/images/* 0\n/products/* 2\n}",
 		"ban":             "window 1m\nban 1h",
 		"meter bytes":     "window 1d\nmeter bytes",
+		"meter time":      "window 1s\nalgorithm fixed_window\nmeter time",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The first limit refuses most requests, and must not hide them from the second.
 			with := func(first, events int64) replayZone {
-				limits := fmt.Sprintf("rate_limit first %d 1m\n", first) + zoneWith(fmt.Sprint("key {client_ip}\nevents ", events, "\n", options))
+				limits := fmt.Sprintf("rate_limit first %d 1m\n", first) + zoneWith(fmt.Sprint("key {client_ip}\nevents ", events, map[string]string{"meter time": "ms"}[name], "\n", options))
 				return replayJSON(t, nil, shop(limits), log, "--suggest").Zones["z"]
 			}
 			suggested := with(1, 2).Suggested
@@ -140,6 +141,8 @@ func TestAZoneInTwoHandlersCountsARefusedRequestOnce(t *testing.T) {
 		t.Errorf("%+v", z)
 	}
 }
+
+func filtered(filter string) string { return "log {\nformat filter {\n" + filter + "\n}\n}\n" }
 
 func TestAReplayNamesWhatItCannotKnow(t *testing.T) {
 	t.Parallel()
@@ -170,13 +173,19 @@ func TestAReplayNamesWhatItCannotKnow(t *testing.T) {
 		"one of a request refused before it": {
 			"rate_limit first 9 1m\n" + forwardAuth + afterAuth("key {header.X-User}"), line(0, "", `,"X-User":"forged","status":429,"rate_limit_zone":"first"`), "X-User",
 		},
-		"a user before there were any":  {"basic_auth {\nann {env.NO_HASH}\n}\n" + afterAuth("key {http.auth.user.id}"), withToken, "{http.auth.user.id}"},
-		"a certificate":                 {zoneWith(limit + "key {tls_client_subject}"), withToken, "tls.client.subject"},
-		"tokens":                        {zoneWith(limit + "key static\nmeter llm_tokens"), withToken, "the tokens"},
-		"a response route":              {"reverse_proxy /a localhost:1 {\nhandle_response {\nrate_limit z 1 1m\n}\n}", withToken, "handle_response"},
-		"a header in the Common format": {zoneWith(limit + "key {header.User-Agent}"), commonLine, "User-Agent, which is not in the log"},
-		"an agent in the Combined":      {zoneWith(limit + "key {header.User-Agent}"), strings.TrimSpace(commonLine) + ` "-" "curl"` + "\n", ""},
-		"slots without a duration":      {zoneWith("key static\nevents 1\nalgorithm concurrency"), commonLine, "the request's duration"},
+		"a user before there were any":        {"basic_auth {\nann {env.NO_HASH}\n}\n" + afterAuth("key {http.auth.user.id}"), withToken, "{http.auth.user.id}"},
+		"a redacted parameter":                {zoneWith(limit + "key {query.key}"), line(0, `,"uri":"/?key=REDACTED"`, ""), "parameter key, which the log has as REDACTED"},
+		"a deleted parameter":                 {filtered("request>uri query {\ndelete key\n}") + zoneWith(limit+"key {query.key}"), withToken, "parameter key, which a log filter"},
+		"a hashed parameter":                  {filtered("request>uri query {\nhash key\n}") + zoneWith(limit+"key {query.key}"), line(0, `,"uri":"/?key=ab"`, ""), ""},
+		"a replaced header":                   {filtered("request>headers>X-Key replace k") + zoneWith(limit+"key {header.X-Key}"), withToken, "X-Key, which a log filter"},
+		"a deleted header":                    {filtered("request>headers>X-Other delete") + zoneWith(limit+"key {header.X-Other}"), withToken, "X-Other, which a log filter"},
+		"a header that is there all the same": {filtered("request>headers>X-Key delete") + zoneWith(limit+"key {header.X-Key}"), withToken, ""},
+		"a certificate":                       {zoneWith(limit + "key {tls_client_subject}"), withToken, "tls.client.subject"},
+		"tokens":                              {zoneWith(limit + "key static\nmeter llm_tokens"), withToken, "the tokens"},
+		"a response route":                    {"reverse_proxy /a localhost:1 {\nhandle_response {\nrate_limit z 1 1m\n}\n}", withToken, "handle_response"},
+		"a header in the Common format":       {zoneWith(limit + "key {header.User-Agent}"), commonLine, "User-Agent, which is not in the log"},
+		"an agent in the Combined":            {zoneWith(limit + "key {header.User-Agent}"), strings.TrimSpace(commonLine) + ` "-" "curl"` + "\n", ""},
+		"slots without a duration":            {zoneWith("key static\nevents 1\nalgorithm concurrency"), commonLine, "the request's duration"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -192,19 +201,30 @@ func TestWhatALogSaysOfARequest(t *testing.T) {
 	t.Parallel()
 	const byIP, guard = "rate_limit z 2 1m\n", "rate_limit {\nzone z {\nkey static\nevents 2\nwindow 1m\ncount_status 401\n}\n}\n"
 	five := func(ofRequest, others string) string { return strings.Repeat(line(0, ofRequest, others), 5) }
+	sso := shop("forward_auth localhost:1 {\nuri /auth\ncopy_headers X-User\n}\nrate_limit_after_auth z 2 1m")
 	slot := zoneWith("key static\nevents 1\nalgorithm concurrency")
 	for name, tt := range map[string]struct {
 		caddyfile, log string
 		refused        int64
 		note           string
 	}{
-		"a 429 is demand":               {shop(byIP), five("", `,"status":429`), 3, "counts as demand"},
-		"the guard's 429 was a failure": {shop(guard), five("", `,"status":429,"rate_limit_zone":"z"`), 3, ""},
-		"another zone's 429 was none":   {shop(guard), five("", `,"status":429,"rate_limit_zone":"other"`), 0, ""},
-		"a hang-up is no failure":       {shop(strings.Replace(guard, "401", "4xx", 1)), five("", `,"status":499`), 0, ""},
-		"respond gives the log's":       {"example.com {\n" + guard + "respond ok\n}", five("", `,"status":401`), 3, ""},
-		"so does no handler":            {"example.com {\n" + guard + "}", five("", `,"status":401`), 3, ""},
-		"turned away by basic_auth":     {shop("basic_auth {\nann x\n}\nrate_limit_after_auth z 2 1m"), five("", `,"status":401`), 0, "turned away"},
+		"a 429 is demand":                        {shop(byIP), five("", `,"status":429`), 3, "counts as demand"},
+		"the guard's 429 was a failure":          {shop(guard), five("", `,"status":429,"rate_limit_zone":"z"`), 3, ""},
+		"another zone's 429 was none":            {shop(guard), five("", `,"status":429,"rate_limit_zone":"other"`), 0, ""},
+		"a hang-up is no failure":                {shop(strings.Replace(guard, "401", "4xx", 1)), five("", `,"status":499`), 0, ""},
+		"respond gives the log's":                {"example.com {\n" + guard + "respond ok\n}", five("", `,"status":401`), 3, ""},
+		"so does no handler":                     {"example.com {\n" + guard + "}", five("", `,"status":401`), 3, ""},
+		"turned away by basic_auth":              {shop("basic_auth {\nann x\n}\nrate_limit_after_auth z 2 1m"), five("", `,"status":401`), 0, "turned away"},
+		"sent to log in":                         {sso, five("", `,"status":302,"X-User":""`), 0, "turned away"},
+		"sent to log in, with a forged identity": {sso, five(`,"headers":{"X-User":["ann"]}`, `,"status":302,"X-User":"ann"`), 0, "turned away"},
+		"a user's redirect":                      {sso, five("", `,"status":302,"X-User":"ann"`), 3, ""},
+		"a redirect where anyone passes":         {sso, line(0, "", `,"X-User":""`) + five("", `,"status":302,"X-User":""`), 4, "taken to have passed"},
+		"a redirect where no identity is logged": {sso, five("", `,"status":302`), 3, "taken to have passed"},
+		"a sampled log":                          {shop("log {\nsampling {\nfirst 3\n}\n}\n" + byIP), five("", ""), 3, "samples a log"},
+		"log_skip":                               {shop("log_skip /a\n" + byIP), five("", ""), 3, "has log_skip"},
+		"masked addresses":                       {shop(filtered("request>remote_ip ip_mask 24") + byIP), five("", ""), 3, "changes request>remote_ip"},
+		"the config's time_key":                  {shop("log {\nformat json {\ntime_key at\n}\n}\n" + byIP), strings.ReplaceAll(five("", ""), `"ts"`, `"at"`), 3, ""},
+		"an error that is answered otherwise":    {shop(guard + "handle_errors 401 {\nredir * /login 302\n}"), five("", `,"status":302`), 0, "handle_errors answers"},
 		"a request starts before its line": {
 			shop("rate_limit z 1 10s"), line(0, "", "") + line(15, "", `,"duration":9`), 1, "",
 		},
@@ -235,10 +255,30 @@ func TestWhatALogSaysOfARequest(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if r := replayJSON(t, nil, tt.caddyfile, tt.log); r.Refused != tt.refused || r.SkippedLines > 0 || !strings.Contains(fmt.Sprint(r.Notes), tt.note) {
+			if r := replayJSON(t, nil, tt.caddyfile, tt.log); r.Refused != tt.refused || r.SkippedLines > 0 || !strings.Contains(fmt.Sprint(r.Notes, r.Zones["z"].Notes), tt.note) {
 				t.Errorf("%+v", r)
 			}
 		})
+	}
+}
+
+func TestConnectionsThatAreLoggedHoursLateMakeNoBurstAndKeepTheirSlots(t *testing.T) {
+	t.Parallel()
+	const others, other = 56_000, `,"host":"other.example"`
+	var log strings.Builder
+	for i := range others {
+		log.WriteString(line(float64(i), other, ""))
+	}
+	for i := range 5 {
+		log.WriteString(line(others, "", fmt.Sprint(`,"duration":`, others-60*i)))
+	}
+	path := tempFile(t, "access.log", log.String())
+	if r := replayJSON(t, nil, shop("rate_limit z 2 10s"), "", path); r.Refused != 0 || r.Requests != others+5 || !strings.Contains(fmt.Sprint(r.Notes), "5 requests: left out") {
+		t.Errorf("%+v", r)
+	}
+	slots := shop("rate_limit y 2 10s\n" + zoneWith("key static\nevents 3\nalgorithm concurrency"))
+	if r := replayJSON(t, nil, slots, "", path); r.Refused != 2 || r.Zones["z"].Refused != 2 || r.Requests != others+5 || len(r.Notes) != 1 {
+		t.Errorf("%+v", r)
 	}
 }
 
@@ -368,7 +408,7 @@ func TestPluginsAreNamedAndNotRun(t *testing.T) {
 	log := line(0, "", `,"user_id":"a","tenant":"x"`) + line(0, "", `,"user_id":"b","tenant":"x"`) + line(0, "", `,"user_id":"c","tenant":"y"`)
 	output, _ := caddytest.Pipe(t, strings.NewReader(log), nil, "rate-limit", "replay", "--json", "--config", config)
 	r := lastLineOf[replayReport](t, output)
-	if r.Zones["geo"].Judged || r.Zones["role"].Judged || r.Zones["tenant"].Refused != 1 || len(r.Notes) != 3 || !strings.Contains(output, "log_append role {http.auth.user.role}") {
+	if r.Zones["geo"].Judged || r.Zones["role"].Judged || r.Zones["tenant"].Refused != 1 || len(r.Notes) != 4 || !strings.Contains(output, "log_append role {http.auth.user.role}") {
 		t.Error(output)
 	}
 }
@@ -384,6 +424,8 @@ func TestOfflineMistakesNameTheirFix(t *testing.T) {
 		"no such file":                           {"replay", "-c", good, log + ".1"},
 		"would count twice":                      {"replay", "-c", good, log, log},
 		"give one with --host":                   {"replay", "-c", two, log},
+		"--host: no site":                        {"replay", "-c", two, "--host", "https://b.example", log},
+		"docker logs":                            {"replay", "-c", good, tempFile(t, "json.log", `{"log":"GET /?key=secret"}`)},
 		"has no rate_limit":                      {"replay", "-c", tempFile(t, "Caddyfile", shop("")), log},
 		"rate_limit_after_auth":                  {"replay", "-c", tempFile(t, "Caddyfile", shop("basic_auth {\na b\n}\n"+zoneWith("key {http.auth.user.id}\nevents 1\nwindow 1m"))), log},
 		"give a whole URL":                       {"explain", "-c", two, "/"},

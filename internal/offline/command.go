@@ -30,6 +30,8 @@ func Commands(newLimit sandbox.Factory) func() []*cobra.Command {
 	return func() []*cobra.Command {
 		commands := []*cobra.Command{replayCommand(newLimit), explainCommand(newLimit)}
 		for _, cmd := range commands {
+			cmd.Flags().String("address", "", "")
+			_ = cmd.Flags().MarkHidden("address") // this hides the parent's, which is of no use here
 			cmd.Flags().StringP("config", "c", "", "The config to try (default: Caddyfile)")
 		}
 		return commands
@@ -101,7 +103,7 @@ func openLogs(paths []string) (sources []accesslog.Source, size int64, err error
 				return nil, 0, fmt.Errorf("%s is the same file as %s, and its requests would count twice", name, sources[i].Name)
 			}
 		}
-		sources, seen = append(sources, accesslog.Source{Name: name, Reader: file}), append(seen, info)
+		sources, seen = append(sources, accesslog.Source{Name: name, ReadSeeker: file}), append(seen, info)
 		size, isSized = size+info.Size(), isSized && info.Mode().IsRegular()
 	}
 	if !isSized {
@@ -130,6 +132,7 @@ Give with -H the headers that forward_auth would set.`,
 	flags.IntVar(&options.Times, "times", 1, "Send it this often, each time after the answer")
 	flags.BoolVar(&options.AtOnce, "at-once", false, "Send all without waiting for an answer")
 	flags.IntVar(&options.Status, "status", 200, "What a backend answers")
+	flags.DurationVar(&options.Duration, "duration", time.Millisecond, "How long a backend takes")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request, err := options.Parse(args[0])
 		if err != nil {

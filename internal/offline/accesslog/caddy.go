@@ -14,6 +14,7 @@ const longestDuration = 366 * 24 * time.Hour
 
 var (
 	errJSON     = errors.New("broken or cut-off JSON")
+	errWrapped  = errors.New(`it is wrapped: pipe in "docker logs" or "journalctl -o cat"`)
 	errNoTime   = errors.New(`no time in "ts" that can be read`)
 	errDuration = errors.New("the duration is out of range: give the config that has the log's duration_format")
 
@@ -25,6 +26,8 @@ type caddyLine struct {
 	end time.Time
 	// Error logs and a proxy's debug lines have a request too.
 	hasLogger, isAccess, hasOtherMessage bool
+	// isWrapped is set for the JSON in which Docker and the journal keep a line.
+	isWrapped bool
 	// err is why a value could not be read. It matters only in an access log's line.
 	err error
 }
@@ -62,6 +65,8 @@ func (p *parser) parseFields(text []byte) error {
 		return errOther
 	case p.json.isBroken || p.json.peek() != 0:
 		return errJSON
+	case c.isWrapped && p.seen == 0:
+		return errWrapped
 	case !c.isAccess && p.seen == 0:
 		return errFormat
 	case c.err != nil:
@@ -93,8 +98,10 @@ func (p *parser) readValue(name, value []byte) {
 		p.addPair(field, wanted, value)
 	}
 	switch c := &p.caddy; string(name) {
-	case "ts":
+	case "ts", p.wanted.TimeKey:
 		c.end, _ = p.times.parse(value)
+	case "log", "MESSAGE":
+		c.isWrapped = true
 	case "logger":
 		c.hasLogger, c.isAccess = true, bytes.HasPrefix(value, accessLogger)
 	case "msg":

@@ -30,7 +30,7 @@ var (
 // A Source is one log, which may be compressed.
 type Source struct {
 	Name string
-	io.Reader
+	io.ReadSeeker
 }
 
 // A file is a source that is being read.

@@ -67,6 +67,8 @@ type Wanted struct {
 	// Fields are those that log_append adds.
 	Headers, ResponseHeaders, Fields []string
 	AllHeaders                       bool
+	// TimeKey is a name for the time beside "ts".
+	TimeKey string
 	// DurationUnit is that of a duration that is a number. 0 stands for a second.
 	DurationUnit time.Duration
 }

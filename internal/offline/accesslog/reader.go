@@ -26,8 +26,12 @@ type Reader struct {
 	// OtherLines counts those of other loggers.
 	OtherLines int64
 	// Overdue counts the requests that took so long that their start had been passed when
-	// they were logged. They start as early as they still can.
+	// they were logged. They are left out.
 	Overdue int64
+
+	// overdue has the first of those. known has those of an earlier reading that are still to come, in order.
+	overdue, known []Line
+	keepsOverdue   bool
 
 	files     []*file // those that have a chunk
 	bytesRead atomic.Int64
@@ -81,7 +85,7 @@ func (r *Reader) Next() []Line {
 		r.heldText -= len(lines[i].packed)
 	}
 	r.held, r.released = r.held[len(lines):], lines[len(lines)-1].Start
-	return lines
+	return r.withKnown(lines)
 }
 
 func (r *Reader) ready() int {
@@ -111,16 +115,18 @@ func (r *Reader) addToBatch(line Line) {
 		r.Skip(line.Place, errOutOfOrder, nil)
 		return
 	}
-	if late := r.released - line.Start; late > 0 {
-		line.Start, line.Duration = r.released, line.Duration-time.Duration(late)*time.Microsecond
-		r.Overdue++
+	if line.Start < r.released {
+		if r.Overdue++; r.keepsOverdue && len(r.overdue) < mostHeld {
+			r.overdue = append(r.overdue, line)
+		}
+		return
 	}
 	r.batch, r.heldText = append(r.batch, line), r.heldText+len(line.packed)
 }
 
 // holdBatch merges from the back, since a batch mostly belongs there.
 func (r *Reader) holdBatch() {
-	slices.SortFunc(r.batch, func(a, b Line) int { return a.compare(&b) })
+	slices.SortFunc(r.batch, byStart)
 	old, fresh := len(r.held), len(r.batch)
 	if cap(r.held) < old+fresh {
 		r.room = slices.Grow(r.room[:0], 2*(old+fresh))

@@ -102,14 +102,20 @@ func TestWhatIsTooLateToBePutInOrder(t *testing.T) {
 	for i := range n {
 		log.WriteString(lineAt(i, 0))
 	}
-	r := open(t, log.String()+lineAt(n, n)+lineAt(5, 0))
-	lines := readAll(r)
-	long := lines[slices.IndexFunc(lines, func(l Line) bool { return l.Duration > 0 })]
-	if skipped, first := r.Skipped(); len(lines) != n+1 || !inOrder(lines) || skipped != 1 || first[0].Line != n+2 || r.Overdue != 1 {
-		t.Errorf("%d lines, %d overdue, and skipped %+v", len(lines), r.Overdue, first)
+	log.WriteString(lineAt(n, n-7) + lineAt(5, 0))
+	once := open(t, log.String())
+	twice, err := NewTwiceReader([]Source{{"log", strings.NewReader(log.String())}}, wanted, func(int64) {})
+	if err != nil {
+		t.Fatal(err)
 	}
-	if long.end() != noon.Add(n*time.Second).UnixMicro() || long.Duration < leastHeld*time.Second || cap(r.room) > 3*leastHeld {
-		t.Errorf("the long request is %+v, and there is room for %d", long, cap(r.room))
+	for r, overdue := range map[*Reader]int{once: 1, twice: 0} {
+		lines := readAll(r)
+		if skipped, first := r.Skipped(); len(lines) != n+1-overdue || !inOrder(lines) || skipped != 1 || first[0].Line != n+2 || r.Overdue != int64(overdue) {
+			t.Errorf("%d lines, %d overdue, and skipped %+v", len(lines), r.Overdue, first)
+		}
+		if isThere := lines[8].Duration == (n-7)*time.Second; isThere != (r == twice) || cap(r.room) > 3*leastHeld {
+			t.Errorf("the ninth request is %+v, and there is room for %d", lines[8], cap(r.room))
+		}
 	}
 }
 

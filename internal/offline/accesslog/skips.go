@@ -1,12 +1,13 @@
 package accesslog
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"sync"
 )
 
-// A line may have a secret in its query, so only its start is shown.
+// A line may have a secret, so only its start is shown, and never a query.
 const shownSkips, shownCharacters = 3, 48
 
 // A Skipped is a line that could not be used. Its text is the log's, and may hold anything.
@@ -38,6 +39,7 @@ func (s *skips) Skip(at Place, reason error, text []byte) {
 	if i >= shownSkips && !opens {
 		return
 	}
+	text, _, _ = bytes.Cut(text, []byte("?"))
 	skipped := Skipped{s.names[at.file], at.number, reason.Error(), fmt.Sprintf("%.*s", shownCharacters, text), at}
 	if opens {
 		s.opening = skipped

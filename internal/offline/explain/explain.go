@@ -129,19 +129,20 @@ func (e *explanation) addAnswer(answer Answer) {
 // addUnreached explains the zones that no request has got to, by the first.
 func (e *explanation) addUnreached(site *sandbox.Site, first *sandbox.Visit) {
 	for _, use := range e.box.Zones {
-		if e.Zones[use.Name] == nil {
-			e.Zones[use.Name] = newZone(use, whyUnreached(use, site, first))
+		if z := e.Zones[use.Name]; (z == nil || z.isElsewhere) && use.IsOn(site, e.request.Host) {
+			e.Zones[use.Name] = newZone(use, whyUnreached(use, first))
+		} else if z == nil {
+			e.Zones[use.Name] = newZone(use, "it is in another site")
+			e.Zones[use.Name].isElsewhere = true
 		}
 	}
 }
 
-func whyUnreached(use *sandbox.Zone, site *sandbox.Site, v *sandbox.Visit) string {
+func whyUnreached(use *sandbox.Zone, v *sandbox.Visit) string {
 	missed := slices.IndexFunc(use.Routes, func(route *sandbox.Route) bool { return !slices.Contains(v.Entered, route) })
 	switch {
 	case use.InResponseRoute:
 		return "not judged: it is in a handle_response, which needs the backend's own answer"
-	case !use.IsOn(site):
-		return "it is in a site on another port"
 	case use.InErrorRoute:
 		return "it is in an error route, which the request does not get to"
 	case missed >= 0:

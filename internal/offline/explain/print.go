@@ -25,13 +25,18 @@ func (r *Report) String() string {
 	w.WriteString(r.title + "\n\n")
 	r.printAnswers(w)
 
-	var others []string
+	var others, elsewhere []string
 	for _, name := range slices.Sorted(maps.Keys(r.Zones)) {
 		if z := r.Zones[name]; z.Applies {
 			z.print(w, name)
+		} else if z.isElsewhere {
+			elsewhere = append(elsewhere, name)
 		} else {
 			others = append(others, terminal.Wrap("  "+name+": ", z.Reason))
 		}
+	}
+	if len(elsewhere) > 0 {
+		others = append(others, terminal.Wrap("  in other sites: ", strings.Join(elsewhere, ", ")))
 	}
 	if len(others) > 0 {
 		w.WriteString("\nZones that do not apply:\n" + strings.Join(others, ""))

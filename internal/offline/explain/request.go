@@ -11,13 +11,14 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/caddysluice/caddy-sluice/internal/request/address"
 )
 
-const mostTimes = 1_000_000
+const mostTimes, longestDuration = 1_000_000, time.Hour
 
 // Options are the command's. Those of the request are as curl has them.
 type Options struct {
@@ -27,8 +28,9 @@ type Options struct {
 
 	Times  int
 	AtOnce bool
-	// Status is what a backend answers.
-	Status int
+	// Status is what a backend answers, after Duration.
+	Status   int
+	Duration time.Duration
 }
 
 // A Request is what is to be sent. Its Host is empty if only a path was given.
@@ -46,6 +48,8 @@ func (o *Options) Parse(target string) (*Request, error) {
 		return nil, fmt.Errorf("--ip: %q is no IP address", o.IP)
 	case o.Times < 1 || o.Times > mostTimes:
 		return nil, fmt.Errorf("--times must be from 1 to %d", mostTimes)
+	case o.Duration < 0 || o.Duration > longestDuration:
+		return nil, fmt.Errorf("--duration must be from 0s to %v", longestDuration)
 	case o.Status < http.StatusOK || o.Status > 599:
 		return nil, fmt.Errorf("--status must be from 200 to 599")
 	}

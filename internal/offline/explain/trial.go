@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
@@ -16,9 +15,6 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/rejection"
 	"github.com/caddysluice/caddy-sluice/internal/terminal"
 )
-
-// overlap is how long a backend takes for requests that are sent at once, so that they hold their slots together.
-const overlap = time.Millisecond
 
 // A Zone is what one does to the request.
 type Zone struct {
@@ -41,8 +37,9 @@ type Zone struct {
 	Delayed int `json:"delayed"`
 
 	// by is the trial that has found it to apply.
-	by   *trial
-	cost int64
+	by          *trial
+	isElsewhere bool // in another site
+	cost        int64
 	// lacksKey is the zone's first template, if the request has no value for it.
 	lacksKey string
 }
@@ -82,14 +79,14 @@ func (t *trial) Value(placeholder string) (value string, known bool) {
 	return "", false
 }
 
-func (t *trial) TurnedAway(gate sandbox.Gate, placeholders []string) (status int) {
-	if gate == sandbox.Authentication {
+func (t *trial) TurnedAway(gate *sandbox.Gate) (status int) {
+	if !gate.IsForwardAuth {
 		t.note("The authentication is not run: the request is taken to pass it.")
 		return 0
 	}
 	note := "forward_auth is not asked: the request is taken to pass it"
-	if len(placeholders) > 0 {
-		note += ", with " + strings.ReplaceAll(strings.Join(placeholders, ", "), key.HeaderPrefix, "") + " as -H gives them"
+	if len(gate.Placeholders) > 0 {
+		note += ", with " + strings.ReplaceAll(strings.Join(gate.Placeholders, ", "), key.HeaderPrefix, "") + " as -H gives them"
 	}
 	t.note(note + ".")
 	return 0
@@ -97,12 +94,9 @@ func (t *trial) TurnedAway(gate sandbox.Gate, placeholders []string) (status int
 
 func (t *trial) Answer(backend sandbox.Backend) sandbox.Answer {
 	if backend != sandbox.Static {
-		t.note(fmt.Sprintf("The backend is not asked: it is taken to answer %d at once. --status gives another answer.", t.options.Status))
+		t.note(fmt.Sprintf("The backend is not asked: it is taken to answer %d in %v. --status and --duration change that.", t.options.Status, t.options.Duration))
 	}
-	if t.options.AtOnce {
-		return sandbox.Answer{Status: t.options.Status, Took: overlap}
-	}
-	return sandbox.Answer{Status: t.options.Status}
+	return sandbox.Answer{Status: t.options.Status, Took: t.options.Duration}
 }
 
 func (t *trial) RoutedWithout(lack sandbox.Lack) {
@@ -159,7 +153,7 @@ func (t *trial) Asks(claim sandbox.Claim) bool {
 		z.lacksKey = key.ShortForm(use.Options.Key)
 	}
 	if use.Limit.Metered {
-		t.note("What a meter measures is not known: a request costs its reservation, and no time or bytes.")
+		t.note("What a meter measures is not known: a request costs no bytes, the time of --duration, and of anything else its reservation.")
 	}
 	return true
 }

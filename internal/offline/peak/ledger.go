@@ -70,13 +70,13 @@ func (l *Ledger) Ask(g *Group, check *store.Check, now algorithms.Micros) *Clien
 	return c
 }
 
-// Spend takes units from a client, or gives a slot back.
-func (l *Ledger) Spend(c *Client, now algorithms.Micros, units int64) {
+// Spend is that of the client's load.
+func (l *Ledger) Spend(c *Client, now algorithms.Micros, units int64, ticket algorithms.Ticket) algorithms.Ticket {
 	limit, peak := c.limit, c.lowestPeak()
 	if sharesEntries := !l.Exact && limit.Algorithm.LogsTimes && limit.Window > longWindow && peak > limit.Capacity(); sharesEntries {
 		now -= now % limit.Grain()
 	}
-	c.load.Spend(limit, now, units, peak)
+	return c.load.Spend(limit, now, units, peak, ticket)
 }
 
 // Keep holds a client live until Release, for a request that will spend as it ends.

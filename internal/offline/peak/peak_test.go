@@ -25,7 +25,7 @@ func newLedger(events int64) (*Ledger, *Group) {
 
 func (l *Ledger) spend(client int, at algorithms.Micros, cost int64) {
 	g := l.Groups[0]
-	l.Spend(l.Ask(g, &store.Check{Key: keyOf(client), Limit: g.Limit, Cost: cost}, at), at, cost)
+	l.Spend(l.Ask(g, &store.Check{Key: keyOf(client), Limit: g.Limit, Cost: cost}, at), at, cost, 0)
 }
 
 func TestAClientThatComesBackCountsOnceWithItsHighestPeak(t *testing.T) {

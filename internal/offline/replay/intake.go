@@ -46,24 +46,6 @@ type counted struct {
 
 func (c *counted) add(example string) { c.count, c.example = c.count+1, cmp.Or(c.example, example) }
 
-func wantedBy(box *sandbox.Sandbox) accesslog.Wanted {
-	wanted := accesslog.Wanted{DurationUnit: box.DurationUnit}
-	for _, in := range box.Reads {
-		switch {
-		case in.Name == sandbox.AnyHeader:
-			wanted.AllHeaders = true
-		case in.Kind == sandbox.Header:
-			wanted.Headers = append(wanted.Headers, in.Name)
-		case in.Kind == sandbox.ResponseHeader:
-			wanted.ResponseHeaders = append(wanted.ResponseHeaders, in.Name)
-		}
-	}
-	for _, names := range box.LogFields {
-		wanted.Fields = append(wanted.Fields, names...)
-	}
-	return wanted
-}
-
 // run uses a batch again once it is certain that the receiver has taken a later one.
 func (in *intake) run(out chan<- []logged) {
 	defer close(out)

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/offline/accesslog"
 	"github.com/caddysluice/caddy-sluice/internal/offline/sandbox"
 )
@@ -81,12 +80,18 @@ func (l *logged) Lacks(in sandbox.Input) sandbox.Cause {
 	var parts accesslog.Parts
 	switch in.Kind {
 	case sandbox.Header:
-		if value, _ := valueIn(l.Headers, in.Name); value == redacted && !in.OnlyPresence {
-			return sandbox.Redacted
+		value, _ := valueIn(l.Headers, in.Name)
+		if why := l.logs.whyAltered(in, value); why != sandbox.Known {
+			return why
 		}
 		if parts = accesslog.Headers; in.Name == "Referer" || in.Name == "User-Agent" {
 			parts |= accesslog.RefererAndAgent
 		}
+	case sandbox.Query:
+		if len(l.logs.replacements) == 0 && !strings.Contains(l.url.RawQuery, redacted) {
+			return sandbox.Known
+		}
+		return l.logs.whyAltered(in, l.url.Query().Get(in.Name))
 	case sandbox.ResponseHeader:
 		parts = accesslog.ResponseHeaders
 	case sandbox.Duration:
@@ -98,19 +103,6 @@ func (l *logged) Lacks(in sandbox.Input) sandbox.Cause {
 		return sandbox.Known
 	}
 	return sandbox.NotRecorded
-}
-
-// Value implements sandbox.Trial.
-func (l *logged) Value(placeholder string) (value string, known bool) {
-	if placeholder == sandbox.UserID && l.User != "" {
-		return l.User, true
-	}
-	value, known = valueIn(l.Fields, l.box.LogFields[placeholder]...)
-	// If a zone had refused the request before it was authenticated, the field has nothing, or the client's own text.
-	if strings.HasPrefix(placeholder, key.HeaderPrefix) {
-		return value, known && (l.refusedBy == nil || l.refusedBy.isAfterForwardAuth())
-	}
-	return value, known && (value != "" || l.line.Status != http.StatusTooManyRequests)
 }
 
 // Answer implements sandbox.Trial.

@@ -37,39 +37,49 @@ func quoted(text string) string { return terminal.Plain(terminal.Cut(text, 60)) 
 
 // notes name what has been assumed, and what was left out.
 func (r *replay) notes() []string {
-	n := notes(slices.Clone(r.box.Notes))
+	n := notes(slices.Concat(r.box.Notes, r.logs.notes))
 	n.about(r.intake.withoutSite.count, fmt.Sprintf("for a host that no site has, such as %s, so no limit applied. --host sends all to one site.", quoted(r.intake.withoutSite.example)))
 	n.about(r.intake.redirected, "redirected to HTTPS, before any limit.")
 	n.about(r.intake.throughUntrusted.count, fmt.Sprintf("through a proxy that the config does not trust, such as %s, and counted for the client that the log names. "+
 		"On a server, all clients of a proxy share one limit unless it is in trusted_proxies.", quoted(r.intake.throughUntrusted.example)))
-	n.about(r.turnedAway, "a 401 or 403 with no identity in the log, and taken to have been turned away by the authentication.")
+	n.about(r.turnedAway, "a 401, a 403 or a redirect with no identity in the log, and taken to have been turned away by the authentication.")
+	n.about(r.redirectedPast, "a redirect with no identity in the log, and taken to have passed the authentication.")
+	n.about(r.intake.log.Overdue, "left out. They lasted so long that the replay had passed their start when their line came.")
 	if r.spendsTime {
 		n.about(r.intake.onceRefused, "a 429 in the log, which counts as demand. What the backend would have said, and how long it would have taken, is not known.")
-		n.about(r.intake.log.Overdue, "logged so long after the start that only the last minutes count.")
 	} else {
 		n.about(r.intake.onceRefused, "a 429 in the log, which counts as demand.")
-		n.about(r.intake.log.Overdue, "logged so long after the start that a later time counts.")
+	}
+	if len(r.zones) > 1 && slices.ContainsFunc(r.byUse, func(z *tally) bool { return len(z.lacks) > 0 }) {
+		n = append(n, "A request that a zone cannot judge passes it, so other zones may refuse more here than on a server.")
 	}
 	for _, lack := range sorted(r.routedWithout) {
-		n = append(n, "A route was chosen without "+describe(lack))
+		n = append(n, "A route was chosen without "+r.describe(lack))
 	}
 	return n
 }
 
 func sorted(lacks map[sandbox.Lack]int64) []sandbox.Lack {
-	return slices.SortedFunc(maps.Keys(lacks), func(a, b sandbox.Lack) int { return strings.Compare(describe(a), describe(b)) })
+	return slices.SortedFunc(maps.Keys(lacks), func(a, b sandbox.Lack) int {
+		return strings.Compare(fmt.Sprint(a.Input, a.Why), fmt.Sprint(b.Input, b.Why))
+	})
 }
 
 // describe ends a sentence with what is lacking, and adds the fix if there is one.
-func describe(lack sandbox.Lack) string {
+func (r *replay) describe(lack sandbox.Lack) string {
 	logIt := func(placeholder string) string {
-		return fmt.Sprintf(`To log it, add "log_append %s {%s}" to the site.`, lack.Name[strings.LastIndex(lack.Name, ".")+1:], placeholder)
+		if len(r.box.LogFields[placeholder]) > 0 {
+			return "The config logs it, so these lines are older than that, or a limit had refused them first."
+		}
+		return fmt.Sprintf(`To log it, add "log_append %s %s" to the site.`, lack.Name[strings.LastIndex(lack.Name, ".")+1:], key.ShortForm("{"+placeholder+"}"))
 	}
 	switch {
 	case lack.Why == sandbox.Redacted:
 		return fmt.Sprintf("%s, which the log has as %s.", lack.Input, redacted)
+	case lack.Why == sandbox.Filtered:
+		return fmt.Sprintf("%s, which a log filter of the config deletes or replaces.", lack.Input)
 	case lack.Why == sandbox.FromForwardAuth:
-		return fmt.Sprintf("%s, which forward_auth sets. %s", lack.Input, logIt("header."+lack.Name))
+		return fmt.Sprintf("%s, which forward_auth sets. %s", lack.Input, logIt(key.HeaderPrefix+lack.Name))
 	case lack.Kind == sandbox.Matcher:
 		return fmt.Sprintf("%s, which is a plugin's.", lack.Input)
 	case lack.Why == sandbox.FromPlugin:
@@ -85,7 +95,7 @@ func (z *tally) isInResponseRoute() bool {
 func (r *replay) notesOn(zone *tally, report *ZoneReport) []string {
 	var n notes
 	for _, lack := range sorted(zone.lacks) {
-		n.about(zone.lacks[lack], "not judged, since the zone needs "+describe(lack))
+		n.about(zone.lacks[lack], "not judged, since the zone needs "+r.describe(lack))
 	}
 	if zone.isInResponseRoute() {
 		n = append(n, "It is not judged where it stands in a handle_response, since that needs the backend's own answer.")
@@ -96,6 +106,12 @@ func (r *replay) notesOn(zone *tally, report *ZoneReport) []string {
 	n.about(zone.invalid, "no readable key, for which the answer is a 400.")
 	if !zone.hasHadKey && zone.invalid < zone.requests {
 		n = append(n, fmt.Sprintf("No request had a value for the key %s, so each counted by the next template, or by its client IP.", key.ShortForm(zone.Options.Key)))
+	}
+	if slices.ContainsFunc(zone.uses, (*sandbox.Zone).MayHideStatus) {
+		n = append(n, "handle_errors answers some errors with another status. A server counts the error's, and the log has only the other, so this zone may refuse more than it does here.")
+	}
+	if zone.isPaced() {
+		n = append(n, "It slows downloads down, and so has no peaks.")
 	}
 	if zone.ownLimits != nil {
 		n = append(n, "The clients whose limit a placeholder gives are in no histogram.")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/terminal"
 )
 
@@ -24,6 +25,7 @@ func (r *Report) String() string {
 	w := new(strings.Builder)
 	fmt.Fprintf(w, "%s, from %s to %s UTC\n", plural(r.Requests, "request"), r.From.Format(time.DateTime), r.To.Format(time.DateTime))
 	fmt.Fprintf(w, "%s refused%s, %s delayed%s\n", humanize.Comma(r.Refused), share(r.Refused, r.Requests), humanize.Comma(r.Delayed), share(r.Delayed, r.Requests))
+	r.printGaps(w)
 	for _, name := range slices.Sorted(maps.Keys(r.Zones)) {
 		r.Zones[name].print(w, name)
 	}
@@ -47,6 +49,26 @@ func (r *Report) String() string {
 		w.WriteString(terminal.Wrap("Note: ", note))
 	}
 	return w.String()
+}
+
+// printGaps keeps the totals from looking more complete than they are.
+func (r *Report) printGaps(w io.Writer) {
+	var gaps []string
+	var unjudged int64
+	for _, zone := range r.Zones {
+		if !zone.Judged || zone.NotJudged > 0 {
+			unjudged++
+		}
+	}
+	if unjudged > 0 {
+		gaps = append(gaps, plural(unjudged, "zone")+" could not judge every request")
+	}
+	if r.SkippedLines > 0 {
+		gaps = append(gaps, plural(r.SkippedLines, "line")+" could not be used")
+	}
+	if len(gaps) > 0 {
+		fmt.Fprintln(w, strings.Join(gaps, ", and "))
+	}
 }
 
 // share follows a count, and is empty for none.
@@ -172,7 +194,11 @@ func (z *ZoneReport) printWorst(w *strings.Builder) {
 		return
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprint(table, "\nREFUSED\tDELAYED\tPEAK\t  WORST CLIENTS\n")
+	title := "WORST CLIENTS"
+	if slices.ContainsFunc(z.Worst, func(client Worst) bool { return strings.Contains(client.Key, key.Ellipsis) }) {
+		title += " (--reveal shows them)"
+	}
+	fmt.Fprintf(table, "\nREFUSED\tDELAYED\tPEAK\t  %s\n", title)
 	for _, client := range z.Worst {
 		fmt.Fprintf(table, "%s\t%s\t%s\t  %s\n", humanize.Comma(client.Refused), humanize.Comma(client.Delayed), client.Peak.in(z.Unit), terminal.Cut(client.Key, keyWidth))
 	}

@@ -2,8 +2,11 @@
 package replay
 
 import (
+	"fmt"
 	"slices"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/offline/accesslog"
@@ -26,6 +29,7 @@ type Options struct {
 type replay struct {
 	options Options
 	box     *sandbox.Sandbox
+	logs    *logConfig
 	// zones are by name, and byUse by the sandbox's index.
 	zones map[string]*tally
 	byUse []*tally
@@ -38,19 +42,26 @@ type replay struct {
 
 // running is what changes with each request. It is kept apart from what the intake's core reads.
 type running struct {
-	begun, refused, delayed, turnedAway int64
-	routedWithout                       map[sandbox.Lack]int64
-	idle                                []*trial
-	nextSweep                           int64
+	begun, refused, delayed int64
+	// These count the requests without an identity that came to a gate.
+	turnedAway, redirectedPast int64
+	passesAnyone               map[*sandbox.Gate]bool
+	routedWithout              map[sandbox.Lack]int64
+	idle                       []*trial
+	nextSweep                  int64
 }
 
 // Run takes a sandbox for logged requests.
 func Run(box *sandbox.Sandbox, sources []accesslog.Source, options Options) (*Report, error) {
-	log, err := accesslog.NewReader(sources, new(wantedBy(box)))
+	if options.Host != "" && (!httpguts.ValidHostHeader(options.Host) || box.SiteOf(options.Host, true) == nil) {
+		return nil, fmt.Errorf("--host: no site of the config has %q: give a name such as example.com", options.Host)
+	}
+	r := &replay{options: options, box: box, logs: readLogConfig(box), zones: map[string]*tally{}, running: new(running)}
+	log, err := r.open(sources)
 	if err != nil {
 		return nil, err
 	}
-	r := &replay{options: options, box: box, zones: map[string]*tally{}, running: &running{routedWithout: map[sandbox.Lack]int64{}}}
+	r.routedWithout, r.passesAnyone = map[sandbox.Lack]int64{}, map[*sandbox.Gate]bool{}
 	r.intake, r.spendsBytes = &intake{replay: r, log: log}, slices.Contains(box.Reads, sandbox.Input{Kind: sandbox.Size})
 	for _, zone := range box.Zones {
 		if r.zones[zone.Name] == nil {
@@ -74,6 +85,14 @@ func Run(box *sandbox.Sandbox, sources []accesslog.Source, options Options) (*Re
 	}
 	box.Clock.Drain()
 	return r.report(), nil
+}
+
+// open reads the logs twice for a zone of slots, in which the longest requests matter most.
+func (r *replay) open(sources []accesslog.Source) (*accesslog.Reader, error) {
+	if slices.ContainsFunc(r.box.Zones, func(z *sandbox.Zone) bool { return z.Limit.Reserves == algorithms.Slot }) {
+		return accesslog.NewTwiceReader(sources, &r.logs.wanted, func(bytes int64) { r.options.Progress(bytes, 0) })
+	}
+	return accesslog.NewReader(sources, &r.logs.wanted)
 }
 
 func (r *replay) begin(request *logged) {

@@ -104,7 +104,7 @@ func (e Events) MarshalJSON() ([]byte, error) {
 
 func (r *replay) report() *Report {
 	report := &Report{
-		Requests: r.intake.requests, Refused: r.refused, Delayed: r.delayed, OtherLines: r.intake.log.OtherLines, Zones: map[string]*ZoneReport{},
+		Requests: r.intake.requests + r.intake.log.Overdue, Refused: r.refused, Delayed: r.delayed, OtherLines: r.intake.log.OtherLines, Zones: map[string]*ZoneReport{},
 		From: time.UnixMicro(r.intake.first).UTC(), To: time.UnixMicro(r.intake.last).UTC(), Notes: r.notes(),
 	}
 	report.SkippedLines, report.Skipped = r.intake.log.Skipped()
@@ -132,10 +132,13 @@ func (r *replay) reportOf(zone *tally) *ZoneReport {
 	report.Clients, report.Sampled = clients, !isExact
 	report.ClientsRefused, report.ClientsDelayed = zone.clients.ClientsHit()
 	for _, hit := range zone.clients.Worst(worstShown) {
+		if zone.isPaced() {
+			hit.Peak = algorithms.NoEvents
+		}
 		report.Worst = append(report.Worst, Worst{terminal.Plain(hit.Name), hit.Refused, hit.Delayed, Events(hit.Peak)})
 	}
 	report.Roles = map[string]*Peaks{}
-	for _, group := range slices.DeleteFunc(zone.clients.Groups, func(g *peak.Group) bool { return g == zone.ownLimits }) {
+	for _, group := range slices.DeleteFunc(zone.clients.Groups, func(g *peak.Group) bool { return g == zone.ownLimits || zone.isPaced() }) {
 		if group.Role == "" {
 			report.Peaks = r.peaksOf(zone, group)
 		} else {

@@ -28,6 +28,9 @@ func newTally(zone *sandbox.Zone, isExact bool) *tally {
 	return &tally{Zone: zone, lacks: map[sandbox.Lack]int64{}, clients: peak.Ledger{Exact: isExact}}
 }
 
+// isPaced is true where a download books its bytes turn by turn, so that no sum of them is a peak.
+func (z *tally) isPaced() bool { return z.Limit.Metered && z.Limit.Algorithm.Queues }
+
 func (z *tally) isAfterForwardAuth() bool {
 	return slices.ContainsFunc(z.uses, func(use *sandbox.Zone) bool { return use.AfterForwardAuth })
 }

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -65,20 +64,6 @@ func (t *trial) isFirstIn(zone *tally) bool {
 	return true
 }
 
-// TurnedAway implements sandbox.Trial. A log does not say who has sent a 401 or a 403, but one
-// that has no identity with it is most likely the gate's.
-func (t *trial) TurnedAway(_ sandbox.Gate, placeholders []string) (status int) {
-	hasValue := func(placeholder string) bool {
-		value, _ := t.Value(placeholder)
-		return value != ""
-	}
-	if t.status != http.StatusUnauthorized && t.status != http.StatusForbidden || slices.ContainsFunc(placeholders, hasValue) {
-		return 0
-	}
-	t.turnedAway++
-	return t.status
-}
-
 // RoutedWithout implements sandbox.Trial.
 func (t *trial) RoutedWithout(lack sandbox.Lack) { t.routedWithout[lack]++ }
 
@@ -126,12 +111,15 @@ func (t *trial) spend(zone *tally, claim *sandbox.Claim) {
 		amount := t.amountIn(zone, claim.Cost)
 		atStart, atEnd = min(amount, claim.Cost), max(0, amount-claim.Cost)
 	}
-	if ledger.Spend(client, r.now(), atStart); atEnd == 0 {
+	ticket := ledger.Spend(client, r.now(), atStart, 0)
+	if atEnd == 0 {
 		return
+	} else if zone.Unit == config.Bytes {
+		ticket = 0 // they may be charged as they flow, and the later date is the safe one
 	}
 	client.Keep()
 	r.box.Clock.At(r.box.Clock.Now().Add(t.took()), func() {
-		ledger.Spend(client, r.now(), atEnd)
+		ledger.Spend(client, r.now(), atEnd, ticket)
 		client.Release()
 	})
 }

@@ -77,20 +77,36 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 		return b.buildInvoked(h.Name)
 	case *reverseproxy.Handler:
 		if i := slices.IndexFunc(h.HandleResponse, audit.IsForwardAuth); i >= 0 {
-			return b.buildForwardAuth(h.HandleResponse[i].Routes), b.addResponseRoutes(h.HandleResponse)
+			b.place.AfterForwardAuth = true
+			copied := copiedHeaders(h.HandleResponse[i].Routes)
+			for _, name := range copied {
+				b.read(Input{Kind: Header, Name: name})
+			}
+			return forwardAuth(copied), b.addResponseRoutes(h.HandleResponse)
+		}
+		b.noteStatusOfError("any")
+		if len(h.HandleResponse) > 0 && !b.options.Logged {
+			return b.buildProxy(h.HandleResponse)
 		}
 		return b.backend(Proxy), b.addResponseRoutes(h.HandleResponse)
 	case *intercept.Intercept:
+		if !b.options.Logged {
+			b.note("The directive %s is not run, and changes no status.", name)
+		}
 		return nil, b.addResponseRoutes(h.HandleResponse)
 	case *fileserver.FileServer:
 		if h.PassThru {
 			b.note("Every request passes %s with pass_thru, as if it had no such file.", name)
 			return nil, nil
 		}
+		if b.noteStatusOfError(h.StatusCode); b.place.InErrorRoute && h.StatusCode != "" {
+			return &caddyhttp.StaticResponse{StatusCode: h.StatusCode}, nil
+		}
 		return b.backend(Files), nil
 	case *caddyauth.Authentication:
 		return b.buildAuthentication(h, load), nil
 	case *caddyhttp.StaticResponse:
+		b.noteStatusOfError(h.StatusCode)
 		if b.options.Logged && h.StatusCode != audit.EarlyHints {
 			return b.backend(Static), nil
 		}
@@ -114,6 +130,9 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 			b.define(strings.Trim(destination, "{}"), string(caddyconfig.JSON([]any{h.Source, h.Mappings, h.Defaults}, nil)))
 		}
 	case *caddyhttp.VarsMiddleware:
+		if (*h)[caddyhttp.LogSkipVar] != nil && b.options.Logged {
+			b.note("The config has %s. A limit counts those requests too, so its peaks may be higher than the log shows.", caddyhttp.LogSkipVar)
+		}
 		for variable, value := range *h {
 			b.define(key.VarsPrefix+variable, fmt.Sprint(value))
 		}
@@ -129,32 +148,10 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 	return load()
 }
 
-// addResponseRoutes makes the zones in them known, and leaves the routes themselves out.
-func (b *builder) addResponseRoutes(responses []caddyhttp.ResponseHandler) error {
-	defer func(wasInside bool) { b.place.InResponseRoute = wasInside }(b.place.InResponseRoute)
-	b.place.InResponseRoute = true
-	for _, response := range responses {
-		if _, err := b.buildRoutes(response.Routes); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (b *builder) logAs(placeholder, field string) {
 	if !slices.Contains(b.LogFields[placeholder], field) {
 		b.LogFields[placeholder] = append(b.LogFields[placeholder], field)
 	}
-}
-
-// buildForwardAuth takes a log's field that has a header's name for that header, also if this config does not write it.
-func (b *builder) buildForwardAuth(onSuccess caddyhttp.RouteList) standIn {
-	copied := copiedHeaders(onSuccess)
-	for _, name := range copied {
-		b.logAs(key.HeaderPrefix+name, name)
-	}
-	b.place.AfterForwardAuth = true
-	return forwardAuth(copied)
 }
 
 // copiedHeaders are those that the routes after a forward_auth's 2xx set or delete.

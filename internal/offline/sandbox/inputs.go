@@ -27,9 +27,9 @@ const AnyHeader = "*"
 // An Input is something that a limit depends on, and that a request which is only tried may lack.
 type Input struct {
 	Kind Kind
-	// Name is that of a header, a placeholder or a matcher.
+	// Name is that of a header, a parameter, a placeholder or a matcher.
 	Name string
-	// OnlyPresence is set if a header's value does not matter.
+	// OnlyPresence is set if its value does not matter.
 	OnlyPresence bool
 }
 
@@ -39,6 +39,7 @@ type Kind uint8
 // A Placeholder is one that authentication or a plugin sets, and a Matcher is a plugin's.
 const (
 	Header Kind = iota
+	Query
 	Body
 	TLS
 	Placeholder
@@ -54,7 +55,7 @@ func (in Input) String() string {
 		return "a header"
 	}
 	return [...]string{
-		"the header " + in.Name, "the request's body", "{" + in.Name + "}", "{" + in.Name + "}", "the matcher " + in.Name,
+		"the header " + in.Name, "the query parameter " + in.Name, "the request's body", "{" + in.Name + "}", "{" + in.Name + "}", "the matcher " + in.Name,
 		"the request's duration", "the response's size", "the response header " + in.Name, "the tokens in the response",
 	}[in.Kind]
 }
@@ -73,6 +74,7 @@ const (
 	Known Cause = iota
 	NotRecorded
 	Redacted
+	Filtered
 	FromForwardAuth
 	FromAuthentication
 	FromPlugin
@@ -163,10 +165,12 @@ func (b *builder) readMatcher(name string, settings json.RawMessage) reads {
 	var byName map[string]json.RawMessage
 	_ = json.Unmarshal(settings, &byName) // other matchers are lists
 	for _, item := range slices.Sorted(maps.Keys(byName)) {
+		var values []string
+		onlyPresence := json.Unmarshal(byName[item], &values) == nil && (len(values) == 0 || slices.Contains(values, "*"))
 		switch {
+		case name == "query":
+			found = append(found, b.read(Input{Query, item, onlyPresence}))
 		case name == "header" || name == "header_regexp":
-			var values []string
-			onlyPresence := json.Unmarshal(byName[item], &values) == nil && (len(values) == 0 || slices.Contains(values, "*"))
 			found = append(found, b.read(Input{Placeholder, canonical(key.HeaderPrefix + item), onlyPresence}))
 		case strings.HasPrefix(name, "vars") && !strings.HasPrefix(item, "{"):
 			found = append(found, b.readPlaceholder(key.VarsPrefix+item))
@@ -220,6 +224,8 @@ func (b *builder) inputOf(in Input) (_ Input, isInput bool) {
 		return in, true
 	case isHeader:
 		return Input{Header, header, in.OnlyPresence}, header != "Host"
+	case strings.HasPrefix(name, key.QueryPrefix):
+		return Input{Query, strings.TrimPrefix(name, key.QueryPrefix), in.OnlyPresence}, true
 	case strings.HasPrefix(name, key.CookiePrefix):
 		return Input{Kind: Header, Name: "Cookie"}, true
 	case strings.HasPrefix(name, key.BodyFieldPrefix) || strings.HasPrefix(name, "http.request.body"):

@@ -36,15 +36,12 @@ type builder struct {
 type Place struct {
 	// Routes are those around it that have matchers, the outermost first.
 	Routes []*Route
-	// A response route acts on a backend's answer, so no request gets to it here.
+	// A response route acts on an answer that is not known, so no request gets to it here.
 	InErrorRoute, InResponseRoute bool
 	AfterForwardAuth              bool
 
 	server *server
 }
-
-// IsOn reports whether the place is on a site's server.
-func (p *Place) IsOn(site *Site) bool { return p.server == site.server }
 
 // A Route is one with matchers.
 type Route struct {

@@ -10,9 +10,7 @@ import (
 	"maps"
 	"math"
 	"net/netip"
-	"regexp"
 	"slices"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
@@ -67,10 +65,10 @@ type Sandbox struct {
 	Handlers int
 	// Reads has all that the config may ask of a request.
 	Reads []Input
-	// LogFields are the names under which log_append writes each placeholder, or might have.
+	// LogFields are the names under which log_append writes each placeholder.
 	LogFields map[string][]string
-	// DurationUnit is that of the config's logs, or 0.
-	DurationUnit time.Duration
+	// Logging is the config's, which is not set up. It may be nil.
+	Logging *caddy.Logging
 	// TakesAnyPassword is set if basic_auth has a stand-in where requests have passwords.
 	TakesAnyPassword bool
 	// Notes say what of the config is not run as it is written.
@@ -89,12 +87,13 @@ func Open(options Options) (*Sandbox, error) {
 	} else if file == "" {
 		return nil, errors.New("no config: give --config, or run this beside a Caddyfile")
 	}
-	written, app, err := decode(caddy.RemoveMetaFields(text))
+	var whole caddy.Config
+	written, app, err := decode(caddy.RemoveMetaFields(text), &whole)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 
-	s := &Sandbox{Clock: timeline.New(), LogFields: map[string][]string{}, DurationUnit: durationUnitIn(text)}
+	s := &Sandbox{Clock: timeline.New(), LogFields: map[string][]string{}, Logging: whole.Logging}
 	b := &builder{Sandbox: s, options: options, isShared: app.Store.MayBeRedis(), definitions: config.Definitions{}, sources: sources{}}
 	if err := cmp.Or(b.audit(written), b.build(written)); err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
@@ -111,10 +110,9 @@ func Open(options Options) (*Sandbox, error) {
 }
 
 // decode passes over all other apps, so their modules need not be built in.
-func decode(text []byte) (*caddyhttp.App, *config.AppOptions, error) {
-	var whole caddy.Config
+func decode(text []byte, whole *caddy.Config) (*caddyhttp.App, *config.AppOptions, error) {
 	written, app := new(caddyhttp.App), new(config.AppOptions)
-	err := caddy.StrictUnmarshalJSON(text, &whole)
+	err := caddy.StrictUnmarshalJSON(text, whole)
 	if raw := whole.AppsRaw["http"]; err == nil && raw != nil {
 		err = caddy.StrictUnmarshalJSON(raw, written)
 	}
@@ -123,19 +121,6 @@ func decode(text []byte) (*caddyhttp.App, *config.AppOptions, error) {
 	}
 	maps.DeleteFunc(written.Servers, func(_ string, s *caddyhttp.Server) bool { return s == nil })
 	return written, app, err
-}
-
-var durationFormat = regexp.MustCompile(`"duration_format":\s*"([mn])`)
-
-func durationUnitIn(text []byte) time.Duration {
-	found := durationFormat.FindSubmatch(text)
-	switch {
-	case found == nil:
-		return 0
-	case found[1][0] == 'm':
-		return time.Millisecond
-	}
-	return time.Nanosecond
 }
 
 // audit checks the routes as they are written, since it could make nothing of the stand-ins.

@@ -27,6 +27,9 @@ type server struct {
 	// isWhole is set if more than its routes matters, such as its error routes.
 	isWhole bool
 
+	// errorStatuses are those that its error routes answer with, whatever the error.
+	errorStatuses []caddyhttp.WeakString
+
 	proxies []netip.Prefix
 	// readsClientIP is set if anything but a limit does, which finds the client by itself.
 	readsClientIP bool

@@ -43,6 +43,20 @@ type Site struct {
 // Trusts reports whether a peer is one of the site's proxies.
 func (s *Site) Trusts(peer netip.Addr) bool { return s.server.isTrusted(peer) }
 
+// IsOn reports whether a place is in the site that has a host.
+func (p *Place) IsOn(site *Site, host string) bool {
+	if p.server != site.server || len(p.Routes) == 0 {
+		return p.server == site.server
+	}
+	hosts := hostsIn(p.Routes[0].Matchers)
+	return len(hosts) == 0 || slices.ContainsFunc(hosts, func(name string) bool { return caddyhttp.MatchHost{name}.Match(probeFor(host)) })
+}
+
+// probeFor returns a request that has only its host.
+func probeFor(host string) *http.Request {
+	return (&http.Request{Host: host}).WithContext(context.WithValue(context.Background(), caddy.ReplacerCtxKey, caddy.NewReplacer()))
+}
+
 func hostsIn(sets caddyhttp.RawMatcherSets) (hosts []string) {
 	for _, set := range sets {
 		var some []string
@@ -111,7 +125,7 @@ func (s *Sandbox) findSite(host string, hasTLS bool) (best *Site) {
 	if err != nil {
 		port = map[bool]int{false: caddyhttp.DefaultHTTPPort, true: caddyhttp.DefaultHTTPSPort}[hasTLS]
 	}
-	probe := (&http.Request{Host: host}).WithContext(context.WithValue(context.Background(), caddy.ReplacerCtxKey, caddy.NewReplacer()))
+	probe := probeFor(host)
 
 	var highest int
 	for _, each := range s.servers {

@@ -91,17 +91,17 @@ func errorPage(_ *Visit, w http.ResponseWriter, r *http.Request, _ caddyhttp.Han
 func (b *builder) unanswered() responder { return b.backend(Static) }
 
 func forwardAuth(copied []string) standIn {
-	placeholders := make([]string, len(copied))
-	for i, name := range copied {
-		placeholders[i] = key.HeaderPrefix + name
+	gate := &Gate{IsForwardAuth: true}
+	for _, name := range copied {
+		gate.Placeholders = append(gate.Placeholders, key.HeaderPrefix+name)
 	}
 	return func(v *Visit, w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-		if status := v.trial.TurnedAway(ForwardAuth, placeholders); status != 0 {
+		if status := v.trial.TurnedAway(gate); status != 0 {
 			w.WriteHeader(status)
 			return nil
 		}
 		for i, name := range copied {
-			value, known := v.trial.Value(placeholders[i])
+			value, known := v.trial.Value(gate.Placeholders[i])
 			if delete(r.Header, name); value != "" {
 				r.Header[name] = []string{value}
 			}
@@ -111,11 +111,10 @@ func forwardAuth(copied []string) standIn {
 	}
 }
 
-var userIDAlone = []string{UserID}
-
 func authentication(byPlugin bool) standIn {
+	gate := &Gate{Placeholders: []string{UserID}}
 	return func(v *Visit, w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-		if status := v.trial.TurnedAway(Authentication, userIDAlone); status != 0 {
+		if status := v.trial.TurnedAway(gate); status != 0 {
 			return caddyhttp.HandlerError{StatusCode: status}
 		}
 		v.hasUser, v.metPlugin = true, v.metPlugin || byPlugin

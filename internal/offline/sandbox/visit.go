@@ -22,8 +22,8 @@ type Trial interface {
 	Lacks(Input) Cause
 	// Value is what authentication or a plugin has given a placeholder.
 	Value(placeholder string) (value string, known bool)
-	// TurnedAway returns the status with which a gate does so, or 0. The gate would set these placeholders.
-	TurnedAway(gate Gate, placeholders []string) (status int)
+	// TurnedAway returns the status with which a gate does so, or 0.
+	TurnedAway(*Gate) (status int)
 	Answer(Backend) Answer
 
 	// RoutedWithout says that a route's matchers have had to do without an input.
@@ -36,14 +36,13 @@ type Trial interface {
 	Decided(*Zone, decide.Answer, decide.Effect)
 }
 
-// A Gate is a kind of handler that says who a request is from, or turns it away.
-type Gate uint8
-
-// Authentication is basic_auth or a plugin's provider.
-const (
-	ForwardAuth Gate = iota
-	Authentication
-)
+// A Gate is a handler that says who a request is from, or turns it away.
+type Gate struct {
+	// IsForwardAuth is false for basic_auth and a plugin's provider.
+	IsForwardAuth bool
+	// Placeholders are those that it sets.
+	Placeholders []string
+}
 
 // A Visit takes a request through the sandbox, and then another. It is that request's context.
 type Visit struct {
