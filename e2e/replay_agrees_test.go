@@ -372,3 +372,14 @@ func TestAReplayAgreesOnTheExamples(t *testing.T) {
 		}
 	})
 }
+
+func TestAPacedDownloadLogsItsWait(t *testing.T) {
+	t.Parallel()
+	s := startLogged(t, config("", zoneWith("key static\nevents 1kB\nwindow 1s\nalgorithm leaky_bucket\nmeter bytes")+"reverse_proxy {$APP}"), "", stillClock, startBackend(t, answerAsAsked))
+	download := s.sendLater(get("/?size=3000"), 1)
+	await.Until(t, time.Minute, "the log to have a wait of over a second", func() bool {
+		s.advance(100 * time.Millisecond)
+		return regexp.MustCompile(`"rate_limit_wait":[1-9]`).MatchString(readFile(t, s.logPath))
+	})
+	download.are(1, 200)
+}

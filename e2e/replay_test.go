@@ -43,11 +43,15 @@ func tempFile(t *testing.T, name, content string) string {
 	return path
 }
 
-// offline runs replay or explain with a Caddyfile, and wants it to succeed.
+// offline runs replay or explain with a Caddyfile or JSON, and wants it to succeed.
 func offline(t *testing.T, env []string, command, caddyfile string, input io.Reader, args ...string) string {
 	t.Helper()
+	name := "Caddyfile"
+	if json.Valid([]byte(caddyfile)) {
+		name = "caddy.json"
+	}
 	env = slices.DeleteFunc(slices.Clone(env), func(variable string) bool { return variable == stillClock }) // they have their own
-	output, status := caddytest.Pipe(t, input, env, append([]string{"rate-limit", command, "--config", tempFile(t, "Caddyfile", caddyfile)}, args...)...)
+	output, status := caddytest.Pipe(t, input, env, append([]string{"rate-limit", command, "--config", tempFile(t, name, caddyfile)}, args...)...)
 	if status != 0 {
 		t.Fatalf("%s has failed:\n%s", command, output)
 	}
@@ -131,6 +135,34 @@ func TestEachRoleGetsASuggestionAndNoDelayTouchesAClient(t *testing.T) {
 	z := replayJSON(t, nil, shop(limit), log, "--suggest").Zones["z"]
 	if z.Suggested.All != 4 || z.Roles["ann"].Suggested.All != 9 || len(z.Roles) != 1 || z.Refused != 3+1 || z.Delayed != 2 || z.Clients != 2 {
 		t.Errorf("%+v", z)
+	}
+}
+
+func TestARoleKeepsItsBurstAndAContractIsInNoSuggestion(t *testing.T) {
+	t.Parallel()
+	log := strings.Repeat(line(0, "", `,"user_id":"ann"`), 3) + strings.Repeat(line(30, "", `,"user_id":"ann"`), 3) + line(0, "", "") + strings.Repeat(line(0, "", `,"user_id":"99"`), 50)
+	limit := zoneWith("key {http.auth.user.id}\nevents {http.auth.user.id} 2\nwindow 1m\nalgorithm token_bucket\nrole {http.auth.user.id} {\nann 2 3\n}")
+	if z := replayJSON(t, nil, shop(limit), log, "--suggest").Zones["z"]; z.Suggested.All != 1 || z.Roles["ann"].Suggested.All != 6 || z.Clients != 3 {
+		t.Errorf("%+v", z)
+	}
+}
+
+// The log is longer than the batches that are used again, and than the time between two sweeps.
+func TestALongLogCountsEachRequestOnce(t *testing.T) {
+	t.Parallel()
+	var log strings.Builder
+	var refused int64
+	sent := map[[2]int]int{}
+	for i := range 80_000 {
+		at, client := time.Unix(1_800_000_000+int64(i/40), 0), i*i%1009
+		fmt.Fprintf(&log, "host%d.example - - [%s] \"GET / HTTP/1.1\" 200 5\n", client, at.Format("02/Jan/2006:15:04:05 -0700"))
+		if sent[[2]int{client, i / 2400}]++; sent[[2]int{client, i / 2400}] > 4 {
+			refused++
+		}
+	}
+	z := replayJSON(t, nil, shop(zoneWith("key {client_ip}\nevents 4\nwindow 1m\nalgorithm fixed_window")), log.String()).Zones["z"]
+	if z.Refused != refused || z.Clients != 505 || !strings.HasSuffix(z.Worst[0].Key, ".example") {
+		t.Errorf("%+v, want %d refused", z, refused)
 	}
 }
 
@@ -251,6 +283,21 @@ func TestWhatALogSaysOfARequest(t *testing.T) {
 			"{\nservers {\ntrusted_proxies static 192.0.2.1\n}\n}\n" + shop("@one client_ip 203.0.113.1\nhandle @one {\n"+byIP+"}"),
 			five(`,"client_ip":"203.0.113.1","headers":{"X-Forwarded-For":["203.0.113.1"]}`, ""), 3, "",
 		},
+		"a user is not the next request's": {
+			shop(zoneWith("key {http.auth.user.id}\nevents 5\nwindow 1m")), five("", `,"user_id":"ann"`) + five("", ""), 0, "",
+		},
+		"a header that Caddy drops": {
+			shop(zoneWith("key {header.X_Key}\nevents 5\nwindow 1m")), five(`,"headers":{"X_key":["a"]}`, "") + five(`,"headers":{"X_key":["b"]}`, ""), 5, "",
+		},
+		"a host that is changed": {
+			`{"apps": {"http": {"servers": {"a": {"routes": [{"handle": [{"handler": "headers", "request": {"set": {"Host": ["b.example"]}}}]},
+			{"match": [{"host": ["b.example"]}], "handle": [{"handler": "rate_limit", "rate_limits": {"z": {"key": "static", "max_events": 2, "window": "1m"}}}]}]}}}}}`,
+			five("", ""), 3, "",
+		},
+		"a full table": {"{\nrate_limit {\nmax_keys 1\n}\n}\n" + shop(byIP), strings.Repeat(line(0, "", "")+line(0, `,"remote_ip":"::2"`, ""), 3), 0, "Raise max_keys"},
+		"which Redis would not be": {
+			"{\nrate_limit {\nstore {env.NO_URL}\nmax_keys 1\n}\n}\n" + shop(byIP), strings.Repeat(line(0, "", "")+line(0, `,"remote_ip":"::2"`, ""), 3), 2, "",
+		},
 		"clients by name": {shop(byIP), strings.Repeat(strings.Replace(commonLine, "192.0.2.1", "a.example", 1)+strings.Replace(commonLine, "192.0.2.1", "b.example", 1), 3), 2, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -347,6 +394,10 @@ func TestNothingIsContactedAndNothingIsWritten(t *testing.T) {
 	}
 	defer listener.Close()
 	home := t.TempDir()
+	state := filepath.Join(home, "caddy", "rate_limit")
+	if err := os.MkdirAll(state, 0o700); err != nil {
+		t.Fatal(err)
+	}
 	env := []string{"HOME=" + home, "XDG_DATA_HOME=" + home, "XDG_CONFIG_HOME=" + home, "XDG_CACHE_HOME=" + home, "APP=" + listener.Addr().String()}
 	caddyfile := `{
 		admin {$APP}
@@ -386,8 +437,10 @@ func TestNothingIsContactedAndNothingIsWritten(t *testing.T) {
 			t.Error(got)
 		}
 	}
-	if written, _ := os.ReadDir(home); len(written) > 0 {
-		t.Errorf("written: %v", written)
+	for dir, had := range map[string]int{home: 1, filepath.Dir(state): 1, state: 0} {
+		if has, _ := os.ReadDir(dir); len(has) != had {
+			t.Errorf("%s has %v", dir, has)
+		}
 	}
 	// A connection would be waiting by now.
 	_ = listener.SetDeadline(time.Now().Add(50 * time.Millisecond))

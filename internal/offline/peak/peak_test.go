@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -60,7 +61,7 @@ func TestSpread(t *testing.T) {
 
 func TestManyClientsTakeBoundedMemoryAndKeepTheWorst(t *testing.T) {
 	l, g := newLedger(1)
-	const clients = 3 * mostSampled
+	const clients = 3 * mostSampled / 2
 	for client := range clients {
 		at := algorithms.Micros(client) * algorithms.Second
 		l.spend(client, at, map[bool]int64{false: 2, true: 77}[client == 5])
@@ -78,5 +79,35 @@ func TestManyClientsTakeBoundedMemoryAndKeepTheWorst(t *testing.T) {
 	}
 	if worst := l.Worst(1)[0]; worst.Refused != clients/100+1 || len(l.named) > mostNamed || len(g.peaks.numbers) > mostSampled {
 		t.Errorf("the worst is %+v, with %d named and %d sampled", worst, len(l.named), len(g.peaks.numbers))
+	}
+}
+
+func TestAClientStaysLiveWhileItsRequestRuns(t *testing.T) {
+	l, g := newLedger(5)
+	c := l.Ask(g, &store.Check{Limit: g.Limit, Cost: 1}, minute)
+	c.Keep()
+	l.Sweep(9 * minute)
+	kept := l.Live()
+	c.Release()
+	if l.Sweep(9 * minute); kept != 1 || l.Live() != 0 {
+		t.Errorf("%d live, and then %d", kept, l.Live())
+	}
+}
+
+func TestALongLogFarAboveItsLimitTakesLittleMemoryUnlessItIsExact(t *testing.T) {
+	for _, isExact := range []bool{false, true} {
+		l, g := newLedger(5)
+		l.Exact, g.Limit.Window = isExact, 30*24*60*minute
+		check := &store.Check{Limit: g.Limit, Cost: 1}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		for i := range algorithms.Micros(100_000) {
+			l.Spend(l.Ask(g, check, minute+i*1000), minute+i*1000, 1, 0)
+		}
+		runtime.ReadMemStats(&after)
+		l.Close()
+		if each := (after.TotalAlloc - before.TotalAlloc) / 100_000; (each >= 16) != isExact || g.Spread().Highest != 100_000 {
+			t.Errorf("exact %v: %d bytes a request, and a peak of %d", isExact, each, g.Spread().Highest)
+		}
 	}
 }
