@@ -177,6 +177,7 @@ func TestExplainTakesTheBackendsAnswerAndParallelRequests(t *testing.T) {
 		{shop(guard + onUnauthorized("rate_limit y 1 1m\ncopy_response")), "--status=401", []int{401, 429, 429}},
 		{shop(guard + onUnauthorized("redir * /login 302")), "--status=404", []int{404, 404, 404}},
 		{"example.com {\n" + guard + "file_server\nhandle_errors {\nfile_server {\nstatus 200\n}\n}\n}", "--status=401", []int{200, 200, 200}},
+		{shop(guard + strings.Replace(onUnauthorized("respond 204"), "status 401", "status 2xx", 1)), "--status=200", []int{204, 204, 204}},
 		{shop("rate_limit z 2 1m\nabort"), "--at-once=false", []int{0, 0, 429}},
 	} {
 		if got := explainJSON(t, nil, tt.caddyfile, append(strings.Fields(tt.flag), "--times=3", "/")...).Statuses; !slices.Equal(got, tt.want) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -51,7 +52,7 @@ func (o *Options) Parse(target string) (*Request, error) {
 	case o.Duration < 0 || o.Duration > longestDuration:
 		return nil, fmt.Errorf("--duration must be from 0s to %v", longestDuration)
 	case o.Status < http.StatusOK || o.Status > 599:
-		return nil, fmt.Errorf("--status must be from 200 to 599")
+		return nil, errors.New("--status must be from 200 to 599")
 	}
 	u, err := parseURL(strings.TrimSpace(target))
 	if err != nil {
@@ -78,7 +79,7 @@ func parseURL(text string) (*url.URL, error) {
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme != "any" && u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("the URL cannot be read: write one such as https://example.com/login, or only a path")
+		return nil, errors.New("the URL cannot be read: write one such as https://example.com/login, or only a path")
 	}
 	if u.Fragment, u.Path = "", cmp.Or(u.Path, "/"); u.Scheme == "any" {
 		u.Scheme = ""

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -38,13 +39,14 @@ func (b *builder) buildHandler(raw json.RawMessage) (caddyhttp.MiddlewareHandler
 	var fields map[string]json.RawMessage
 	var name string
 	if json.Unmarshal(raw, &fields) != nil || json.Unmarshal(fields["handler"], &name) != nil {
-		return nil, fmt.Errorf(`a handler has no name in "handler"`)
+		return nil, errors.New(`a handler has no name in "handler"`)
 	}
 	delete(fields, "handler")
 	id, settings := "http.handlers."+name, caddyconfig.JSON(fields, nil)
 	if name == config.Name {
 		return b.buildLimit(settings)
-	} else if !isCaddys(id) {
+	}
+	if !isCaddys(id) {
 		b.note("The plugin %s is not run: every request passes it unchanged.", name)
 		b.hasPlugins = true
 		return plugin(), nil
@@ -63,8 +65,10 @@ func (b *builder) buildHandler(raw json.RawMessage) (caddyhttp.MiddlewareHandler
 	})
 }
 
-// buildCaddys calls load for a handler that may run as it is.
-func (b *builder) buildCaddys(name string, written caddy.Module, load func() (caddyhttp.MiddlewareHandler, error)) (caddyhttp.MiddlewareHandler, error) {
+// A loader provisions a handler that may run as it is.
+type loader func() (caddyhttp.MiddlewareHandler, error)
+
+func (b *builder) buildCaddys(name string, written caddy.Module, load loader) (caddyhttp.MiddlewareHandler, error) {
 	switch h := written.(type) {
 	case *caddyhttp.Subroute:
 		routes, err := b.buildRoutes(h.Routes)
@@ -76,33 +80,14 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 	case *caddyhttp.Invoke:
 		return b.buildInvoked(h.Name)
 	case *reverseproxy.Handler:
-		if i := slices.IndexFunc(h.HandleResponse, audit.IsForwardAuth); i >= 0 {
-			b.place.AfterForwardAuth = true
-			copied := copiedHeaders(h.HandleResponse[i].Routes)
-			for _, name := range copied {
-				b.read(Input{Kind: Header, Name: name})
-			}
-			return forwardAuth(copied), b.addResponseRoutes(h.HandleResponse)
-		}
-		b.noteStatusOfError("any")
-		if len(h.HandleResponse) > 0 && !b.options.Logged {
-			return b.buildProxy(h.HandleResponse)
-		}
-		return b.backend(Proxy), b.addResponseRoutes(h.HandleResponse)
+		return b.buildProxy(h)
 	case *intercept.Intercept:
 		if !b.options.Logged {
 			b.note("The directive %s is not run, and changes no status.", name)
 		}
 		return nil, b.addResponseRoutes(h.HandleResponse)
 	case *fileserver.FileServer:
-		if h.PassThru {
-			b.note("Every request passes %s with pass_thru, as if it had no such file.", name)
-			return nil, nil
-		}
-		if b.noteStatusOfError(h.StatusCode); b.place.InErrorRoute && h.StatusCode != "" {
-			return &caddyhttp.StaticResponse{StatusCode: h.StatusCode}, nil
-		}
-		return b.backend(Files), nil
+		return b.buildFileServer(h), nil
 	case *caddyauth.Authentication:
 		return b.buildAuthentication(h, load), nil
 	case *caddyhttp.StaticResponse:
@@ -116,18 +101,31 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 		if placeholder := wholePlaceholder.FindStringSubmatch(h.Value); placeholder != nil && !h.Early {
 			b.logAs(canonical(placeholder[1]), h.Key)
 		}
-		return nil, nil
+	}
+	switch {
+	case name == "acme_server" || name == "metrics":
+		return b.backend(Static), nil
+	case b.readHarmless(written):
+		return load()
+	}
+	return nil, nil
+}
+
+// readHarmless reports whether a handler only changes the request or fails it, and notes what it reads for that.
+func (b *builder) readHarmless(written caddy.Module) bool {
+	switch h := written.(type) {
 	case *headers.Handler:
-		if h.Request == nil && b.options.Logged {
-			return nil, nil
-		} else if h.Request != nil {
-			for header, values := range h.Request.Set {
+		if h.Request == nil {
+			return !b.options.Logged // a log has the response's headers already
+		}
+		for _, written := range []http.Header{h.Request.Set, h.Request.Add} {
+			for header, values := range written {
 				b.define(key.HeaderPrefix+header, strings.Join(values, " "))
 			}
 		}
 	case *maphandler.Handler:
 		for _, destination := range h.Destinations {
-			b.define(strings.Trim(destination, "{}"), string(caddyconfig.JSON([]any{h.Source, h.Mappings, h.Defaults}, nil)))
+			b.define(strings.Trim(destination, "{}"), string(caddyconfig.JSON(h, nil)))
 		}
 	case *caddyhttp.VarsMiddleware:
 		if (*h)[caddyhttp.LogSkipVar] != nil && b.options.Logged {
@@ -140,12 +138,38 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load func() (ca
 		b.readText(string(caddyconfig.JSON(h, nil)))
 	case *caddyhttp.StaticError, *requestbody.RequestBody:
 	default:
-		if name == "acme_server" || name == "metrics" {
-			return b.backend(Static), nil
-		}
-		return nil, nil
+		return false
 	}
-	return load()
+	return true
+}
+
+func (b *builder) buildFileServer(h *fileserver.FileServer) caddyhttp.MiddlewareHandler {
+	b.noteStatusOfError(h.StatusCode)
+	switch {
+	case h.PassThru:
+		b.note("Every request passes %s with pass_thru, as if it had no such file.", "file_server")
+		return nil
+	case b.place.InErrorRoute && h.StatusCode != "":
+		return &caddyhttp.StaticResponse{StatusCode: h.StatusCode}
+	}
+	return b.backend(Files)
+}
+
+// buildProxy knows forward_auth by its rewrite too, since a backend may also have a route for its 2xx.
+func (b *builder) buildProxy(h *reverseproxy.Handler) (caddyhttp.MiddlewareHandler, error) {
+	if i := slices.IndexFunc(h.HandleResponse, audit.IsForwardAuth); i >= 0 && h.Rewrite != nil {
+		b.place.AfterForwardAuth = true
+		copied := copiedHeaders(h.HandleResponse[i].Routes)
+		for _, name := range copied {
+			b.read(Input{Kind: Header, Name: name})
+		}
+		return forwardAuth(copied), b.addResponseRoutes(h.HandleResponse)
+	}
+	b.noteStatusOfError("any")
+	if len(h.HandleResponse) > 0 && !b.options.Logged {
+		return b.buildResponses(h.HandleResponse)
+	}
+	return b.backend(Proxy), b.addResponseRoutes(h.HandleResponse)
 }
 
 func (b *builder) logAs(placeholder, field string) {
@@ -171,7 +195,7 @@ func copiedHeaders(routes caddyhttp.RouteList) (names []string) {
 }
 
 // buildAuthentication checks passwords only where a request has one. A log has none.
-func (b *builder) buildAuthentication(h *caddyauth.Authentication, load func() (caddyhttp.MiddlewareHandler, error)) caddyhttp.MiddlewareHandler {
+func (b *builder) buildAuthentication(h *caddyauth.Authentication, load loader) caddyhttp.MiddlewareHandler {
 	isBasic := len(h.ProvidersRaw) == 1 && h.ProvidersRaw["http_basic"] != nil
 	if isBasic && !b.options.Logged {
 		if handler, err := load(); err == nil {

@@ -38,8 +38,8 @@ func (b *builder) addResponseRoutes(responses []caddyhttp.ResponseHandler) error
 	return nil
 }
 
-// buildProxy is for a backend whose own status is known, so that handle_response can act on it.
-func (b *builder) buildProxy(responses []caddyhttp.ResponseHandler) (_ caddyhttp.MiddlewareHandler, err error) {
+// buildResponses is for a proxy whose own status is known, so that handle_response can act on it.
+func (b *builder) buildResponses(responses []caddyhttp.ResponseHandler) (_ caddyhttp.MiddlewareHandler, err error) {
 	backend := b.backend(Proxy)
 	for i, response := range responses {
 		if response.StatusCode != "" {

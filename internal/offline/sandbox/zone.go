@@ -1,11 +1,13 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -22,35 +24,31 @@ type Zone struct {
 	Use     int
 	Handler *config.HandlerOptions
 
-	// Each of these has what the reasons to spare a request read, up to its own.
+	// These are read to see whether it applies. handlerReads has its routes' too, and exemptReads all of those.
 	handlerReads, exemptReads, zoneReads, costReads reads
 	// termReads picks the limit, and meterReads the amount.
 	termReads, meterReads reads
 	templateReads         []reads
 }
 
+// decodeLimit returns the options twice: as they are written, and as a copy whose matchers may be changed.
+func (b *builder) decodeLimit(settings json.RawMessage) (written, options config.HandlerOptions, err error) {
+	if err := caddy.StrictUnmarshalJSON(settings, &written); err != nil {
+		return written, options, err
+	}
+	if err := cmp.Or(written.Resolve(b.defined), written.CheckSharing(b.isShared), written.Validate()); err != nil {
+		return written, options, err
+	}
+	err = json.Unmarshal(caddyconfig.JSON(written, nil), &options)
+	options.Distributed = nil // it would ask for the Redis that is left out
+	return written, options, err
+}
+
 func (b *builder) buildLimit(settings json.RawMessage) (caddyhttp.MiddlewareHandler, error) {
-	// Definitions are shared, and their matchers are about to be changed, so the options are decoded twice.
-	var written, options config.HandlerOptions
-	err := caddy.StrictUnmarshalJSON(settings, &written)
-	if err == nil {
-		err = written.Resolve(b.defined)
-	}
-	if err == nil {
-		err = written.CheckSharing(b.isShared)
-	}
-	if err == nil {
-		written.Distributed = nil
-		settings, _ = json.Marshal(written) // it has just been decoded
-		err = json.Unmarshal(settings, &options)
-	}
-	if err == nil {
-		err = options.Validate()
-	}
+	written, options, err := b.decodeLimit(settings)
 	if err != nil {
 		return nil, config.Within(config.Name, err)
 	}
-
 	zones := b.readZones(&options)
 	limit, err := b.options.NewLimit(b.ctx, Setup{options, b.Clock, &Witness{zones}, b.place.server.isTrusted})
 	if err != nil {
