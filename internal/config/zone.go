@@ -138,7 +138,7 @@ func (z *Zone) validate() error {
 func (z *Zone) checkOptionsOf(algorithm *algorithms.Algorithm) error {
 	for _, option := range []struct {
 		name  string
-		IsSet bool
+		isSet bool
 	}{
 		{"meter", z.Meter != nil},
 		{"window", z.Window != Window{}},
@@ -149,7 +149,7 @@ func (z *Zone) checkOptionsOf(algorithm *algorithms.Algorithm) error {
 		{"ban", z.Ban != 0},
 		{"notify_at", len(z.NotifyAt) > 0},
 	} {
-		if option.IsSet && !algorithm.Takes(option.name) {
+		if option.isSet && !algorithm.Takes(option.name) {
 			return Mistake(option.name, "%s cannot use it: remove it, or choose an algorithm that can (%s)", algorithm.Name, algorithmsThatTake(option.name))
 		}
 	}

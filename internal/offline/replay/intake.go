@@ -111,16 +111,18 @@ func (in *intake) onlySite() string {
 // the server that wrote the log is believed.
 func (in *intake) findRemote(l *logged) {
 	remote := cmp.Or(l.Peer, l.Client)
+	ip := address.Parse(remote)
 	if l.Client != "" && l.Client != remote {
-		if peer := address.Parse(remote); peer.IsValid() && !l.site.Trusts(peer) {
-			remote = l.Client
+		isUntrusted := ip.IsValid() && !l.site.Trusts(ip)
+		if isUntrusted {
 			in.throughUntrusted.add(l.Peer)
-		} else if !slices.ContainsFunc(l.Headers, func(h accesslog.Pair) bool { return strings.Contains(h.Value, l.Client) }) {
-			remote = l.Client
+		}
+		if isUntrusted || !slices.ContainsFunc(l.Headers, func(h accesslog.Pair) bool { return strings.Contains(h.Value, l.Client) }) {
+			remote, ip = l.Client, address.Parse(l.Client)
 		}
 	}
 
-	switch ip := address.Parse(remote); {
+	switch {
 	case ip.Is4() && !strings.Contains(remote, ":"):
 		l.remote, l.isByName = remote+":1", false
 	case remote == "@" || remote == "-" || remote == "unix:":

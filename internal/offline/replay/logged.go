@@ -49,21 +49,30 @@ func (l *logged) hasTLS() bool { return l.has(accesslog.TLS) || !l.has(accesslog
 // took is the backend's part of the duration.
 func (l *logged) took() time.Duration { return max(0, l.line.Duration-l.line.Wait) }
 
-// fill makes the request afresh, since handlers change it.
-func (l *logged) fill(r *http.Request) {
+// fill makes the request afresh, since handlers change it. It appends the headers' values to a list, so that one array does for all requests.
+func (l *logged) fill(r *http.Request, values []string) []string {
 	r.Method, r.Host, r.RequestURI, r.RemoteAddr, r.Body, r.TLS = l.Method, l.Host, l.Target, l.remote, http.NoBody, nil
 	if r.URL == nil {
 		r.URL = new(url.URL)
 	}
-	*r.URL, r.Proto = l.url, cmp.Or(l.Proto, "HTTP/1.1")
-	r.ProtoMajor, r.ProtoMinor, _ = http.ParseHTTPVersion(r.Proto)
+	*r.URL = l.url
+	if proto := cmp.Or(l.Proto, "HTTP/1.1"); proto != r.Proto {
+		r.Proto = proto
+		r.ProtoMajor, r.ProtoMinor, _ = http.ParseHTTPVersion(proto)
+	}
 	if l.hasTLS() {
 		r.TLS = someTLS
 	}
 	clear(r.Header)
 	for _, header := range l.Headers {
-		r.Header[header.Name] = append(r.Header[header.Name], header.Value)
+		values = append(values, header.Value)
+		if earlier := r.Header[header.Name]; earlier != nil {
+			r.Header[header.Name] = append(earlier, header.Value)
+		} else {
+			r.Header[header.Name] = slices.Clip(values[len(values)-1:])
+		}
 	}
+	return values
 }
 
 func valueIn(pairs []accesslog.Pair, names ...string) (value string, found bool) {

@@ -18,8 +18,9 @@ import (
 // A trial takes one logged request after another through the sandbox, and tallies what becomes of each.
 type trial struct {
 	logged
-	visit *sandbox.Visit
-	job   func()
+	visit        *sandbox.Visit
+	job          func()
+	headerValues []string
 
 	// isDemandOnly is set while a request that a limit has stopped goes through again, with no limit
 	// deciding. The zones behind that limit would get it once the limit is raised.
@@ -41,18 +42,21 @@ func newTrial() *trial {
 
 func (t *trial) run() {
 	t.isDemandOnly, t.counted, t.asked = false, t.counted[:0], t.asked[:0]
-	t.fill(t.visit.Request)
-	t.visit.Serve(t.site)
+	t.serve()
 	if t.visit.RefusedBy != nil {
 		t.refused++
 	} else if t.visit.Held > 0 {
 		t.delayed++
 	}
 	if t.isDemandOnly = t.visit.IsStopped && t.box.Handlers > 1; t.isDemandOnly {
-		t.fill(t.visit.Request)
-		t.visit.Serve(t.site)
+		t.serve()
 	}
 	t.idle = append(t.idle, t)
+}
+
+func (t *trial) serve() {
+	t.headerValues = t.fill(t.visit.Request, t.headerValues[:0])
+	t.visit.Serve(t.site)
 }
 
 // isFirstIn reports whether the request has yet to be counted in a zone, and then takes it for counted.

@@ -75,8 +75,10 @@ func (w *Witness) Asks(r *request.Request, origin policy.Origin, check store.Che
 	if zone.RoleSource != nil {
 		claim.Role, _ = zone.RoleAmong(r.Placeholder(zone.RoleSource.Name))
 	}
-	if zone.EventsSource != nil && r.Placeholder(zone.EventsSource.Name) != "" {
-		_, claim.HasOwnLimit = zone.EventsIn(r.Placeholder(zone.EventsSource.Name))
+	if zone.EventsSource != nil {
+		if text := r.Placeholder(zone.EventsSource.Name); text != "" {
+			_, claim.HasOwnLimit = zone.EventsIn(text)
+		}
 	}
 	return visitOf(r.Request).trial.Asks(claim)
 }
