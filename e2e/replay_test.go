@@ -166,6 +166,20 @@ func TestALongLogCountsEachRequestOnce(t *testing.T) {
 	}
 }
 
+func TestARefusedRequestWouldHaveTakenAsLongAsItsPrecedent(t *testing.T) {
+	t.Parallel()
+	const refusal = `,"status":429,"rate_limit_zone":"z"`
+	for path, want := range map[string]int64{"/reports/1": 4, "/reports/2": 4, "/other": 2} {
+		log := line(9, `,"uri":"/reports/1"`, `,"duration":9`) + line(0.5, `,"uri":"/quick"`, "")
+		for second := range 3 {
+			log += line(float64(1+second), `,"uri":"`+path+`"`, refusal)
+		}
+		if got := replayJSON(t, nil, shop(zoneWith("key static\nevents 1\nalgorithm concurrency")), log, "--suggest").Zones["z"].Suggested.All; got != want {
+			t.Errorf("%s: %d slots, want %d", path, got, want)
+		}
+	}
+}
+
 func TestAZoneInTwoHandlersCountsARefusedRequestOnce(t *testing.T) {
 	t.Parallel()
 	limits := "rate_limit a 1 1m\nrate_limit z 9 1m\nrate_limit {\ncost 2\nzone z\n}"

@@ -28,8 +28,9 @@ type intake struct {
 	replay *replay
 	log    *accesslog.Reader
 	// onlyHost is for the lines that name none. It is found for the first of them.
-	onlyHost string
-	err      error
+	onlyHost   string
+	precedents precedents
+	err        error
 
 	requests    int64
 	first, last int64 // in microseconds
@@ -93,6 +94,9 @@ func (in *intake) take(l *logged, line *accesslog.Line) (goesOn bool) {
 	default:
 		in.findRemote(l)
 		in.findStatus(l)
+		if l.spendsTime {
+			in.precedents.apply(l)
+		}
 		return true
 	}
 	return false

@@ -46,7 +46,7 @@ func (r *replay) notes() []string {
 	n.about(r.redirectedPast, "a redirect with no identity in the log, and taken to have passed the authentication.")
 	n.about(r.intake.log.Overdue, "left out. They lasted so long that the replay had passed their start when their line came.")
 	if r.spendsTime {
-		n.about(r.intake.onceRefused, "a 429 in the log, which counts as demand. What the backend would have said, and how long it would have taken, is not known.")
+		n.about(r.intake.onceRefused, "a 429 in the log, which counts as demand. What the backend would have said is not known. One that a zone refused takes the time and size of the last answer for its path, or else its directory.")
 	} else {
 		n.about(r.intake.onceRefused, "a 429 in the log, which counts as demand.")
 	}

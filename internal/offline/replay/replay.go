@@ -62,7 +62,7 @@ func Run(box *sandbox.Sandbox, sources []accesslog.Source, options Options) (*Re
 		return nil, err
 	}
 	r.routedWithout, r.passesAnyone = map[sandbox.Lack]int64{}, map[*sandbox.Gate]bool{}
-	r.intake, r.spendsBytes = &intake{replay: r, log: log}, slices.Contains(box.Reads, sandbox.Input{Kind: sandbox.Size})
+	r.intake, r.spendsBytes = &intake{replay: r, log: log, precedents: precedents{}}, slices.Contains(box.Reads, sandbox.Input{Kind: sandbox.Size})
 	for _, zone := range box.Zones {
 		if r.zones[zone.Name] == nil {
 			r.zones[zone.Name] = newTally(zone, options.Suggest)
