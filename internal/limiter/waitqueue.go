@@ -47,6 +47,9 @@ func NewWaitQueue() *WaitQueue {
 // SetCapacity applies to the requests that come later.
 func (q *WaitQueue) SetCapacity(n int) { q.capacity.Store(int64(n)) }
 
+// Capacity is the most requests that may wait.
+func (q *WaitQueue) Capacity() int64 { return q.capacity.Load() }
+
 // Len is the number of requests that wait now.
 func (q *WaitQueue) Len() int64 { return q.waiting.Load() }
 

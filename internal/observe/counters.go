@@ -14,6 +14,8 @@ import (
 // A Tally counts what one zone has done to requests.
 type Tally struct {
 	effects [decide.EffectCount]atomic.Int64
+	// notHeld counts the refusals for which the wait queue is the cause.
+	notHeld atomic.Int64
 	Top     top.Zone
 }
 

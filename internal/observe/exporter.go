@@ -58,11 +58,13 @@ var (
 	entries    = prometheus.NewDesc(prefix+"entries", "Bans and overrides that operators have made.", nil, nil)
 	stateSaved = prometheus.NewDesc(prefix+"state_saved", "0 while long counts and entries cannot be written to disk.", nil, nil)
 	waiting    = prometheus.NewDesc(prefix+"waiting", "Requests held now.", nil, nil)
+	maxWaiting = prometheus.NewDesc(prefix+"max_waiting", "The most requests that may be held.", nil, nil)
+	notHeld    = prometheus.NewDesc(prefix+"cannot_wait_total", "Requests refused because the wait queue, or their share of it, was full.", []string{"zone"}, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{decisions, keys, evictions, storeUp, storeFull, crowded, sources, leases, entries, stateSaved, waiting} {
+	for _, desc := range []*prometheus.Desc{decisions, keys, evictions, storeUp, storeFull, crowded, sources, leases, entries, stateSaved, waiting, maxWaiting, notHeld} {
 		out <- desc
 	}
 	e.counters.storeErrors.Describe(out)
@@ -72,9 +74,11 @@ func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
 // Collect implements prometheus.Collector.
 func (e *Exporter) Collect(out chan<- prometheus.Metric) {
 	for _, zone := range e.zoneNames() {
-		for outcome, total := range e.counters.Zone(zone).Totals() {
+		tally := e.counters.Zone(zone)
+		for outcome, total := range tally.Totals() {
 			out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(total), zone, outcome)
 		}
+		out <- prometheus.MustNewConstMetric(notHeld, prometheus.CounterValue, float64(tally.notHeld.Load()), zone)
 		kept, evicted := e.engine.Table.Size(zone)
 		out <- prometheus.MustNewConstMetric(keys, prometheus.GaugeValue, float64(kept), zone)
 		out <- prometheus.MustNewConstMetric(evictions, prometheus.CounterValue, float64(evicted), zone)
@@ -89,6 +93,7 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- prometheus.MustNewConstMetric(storeUp, prometheus.GaugeValue, oneIf(e.backend.Up()))
 	out <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(e.engine.Queue.Len()))
+	out <- prometheus.MustNewConstMetric(maxWaiting, prometheus.GaugeValue, float64(e.engine.Queue.Capacity()))
 	e.counters.storeErrors.Collect(out)
 	e.counters.storeDuration.Collect(out)
 }

@@ -129,7 +129,11 @@ func (ob *Observer) reportRefusal(o *decide.Outcome) {
 	if refusal.Result.Err != nil {
 		return // no limit was exceeded, and the store logs its own outage
 	}
-	ob.zones[refusal.Zone.Index].log.exceeded(o, refusal.Answer)
+	zone := ob.zones[refusal.Zone.Index]
+	if o.CouldNotWait {
+		zone.tally.notHeld.Add(1)
+	}
+	zone.log.exceeded(o, refusal.Answer)
 	if ob.events.ShouldEmit(refusalEvent) {
 		ob.events.Emit(ob.ctx, refusalEvent, map[string]any{
 			"zone": refusal.Zone.Name, "wait": refusal.RetryAfter.Duration(),
