@@ -9,10 +9,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
-	"github.com/caddysluice/caddy-sluice/internal/key/fold"
 )
 
 // A Scheme is how one zone names its clients.
@@ -84,14 +82,3 @@ func (s *Scheme) Reachable() []*Template {
 
 // ReadsBody reports whether any template does.
 func (s *Scheme) ReadsBody() bool { return slices.ContainsFunc(s.Templates, (*Template).ReadsBody) }
-
-// Prepare starts to build the tables that the scheme needs, so that no request waits for them.
-func (s *Scheme) Prepare() {
-	for _, t := range s.Templates {
-		if slices.ContainsFunc(t.Placeholders, func(p *Placeholder) bool { return p.folds }) {
-			prepareFolding()
-		}
-	}
-}
-
-var prepareFolding = sync.OnceFunc(func() { go fold.Prepare() })

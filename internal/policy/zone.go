@@ -58,7 +58,6 @@ func (z *Zone) Fits(cost int64) bool { return z.EventsSource != nil || z.Budget.
 
 func (z *Zone) provision(ctx caddy.Context, entries *entry.List) (err error) {
 	z.entries = entries.InZone(z.Name)
-	z.Keys.Prepare()
 	z.match, err = loadMatchers(ctx, reading.Widen(z.Options.MatchRaw))
 	if err != nil {
 		return config.Within("match", err)

@@ -56,7 +56,7 @@ func (h hostileBody) request() (*http.Request, []byte) {
 }
 
 func TestHostileBodiesBuildNoValues(t *testing.T) {
-	fold.Prepare()
+	fold.Token("é") // loads its table
 	for _, h := range hostileBodies {
 		r, body := h.request()
 		var before, after runtime.MemStats
@@ -70,7 +70,6 @@ func TestHostileBodiesBuildNoValues(t *testing.T) {
 }
 
 func BenchmarkBody(b *testing.B) {
-	fold.Prepare()
 	email := Named("email")
 	run := func(name string, r *http.Request, body []byte) {
 		b.Run(name, func(b *testing.B) {

@@ -63,9 +63,6 @@ func Token(text string) string {
 	return strings.TrimSpace(norm.NFC.String(folded.String()))
 }
 
-// Prepare builds the table that the first text beyond ASCII would have to wait for.
-func Prepare() { baseForms() }
-
 // IsPlain reports whether text is all printable ASCII.
 func IsPlain(text string) bool {
 	for i := range len(text) {

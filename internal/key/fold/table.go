@@ -1,94 +1,26 @@
 package fold
 
 import (
+	_ "embed"
+	"strconv"
 	"strings"
 	"sync"
-	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/text/collate"
-	"golang.org/x/text/language"
-	"golang.org/x/text/unicode/norm"
 )
 
-// Ideographs and Hangul syllables equal only themselves, and nothing past the
-// second plane needs a look.
-const lastRune = 0x1FFFF
+// table has a quoted line for each character that has a plainer equal: the character, and then
+// that. The tests derive it from the collation tables, which would add over 1 MB to a binary.
+//
+//go:embed table.txt
+var table string
 
-// arabicOrnament was a mark in the Unicode version that MySQL's collations follow.
-const arabicOrnament = '\u06DE'
-
-// Marks that were added to Unicode after the collation tables of x/text are
-// accents if they belong to no one script, or to one whose marks all are.
-var accentScripts = []*unicode.RangeTable{unicode.Inherited, unicode.Arabic, unicode.Hebrew, unicode.Cyrillic}
-
-// baseForms maps each character that has a plainer equal to it, in lower case.
-// A collation key would do for comparing, but ASCII must stay ASCII, and
-// operators read keys.
+// baseForms maps each of those characters to its equal, in lower case.
 var baseForms = sync.OnceValue(func() map[rune]string {
-	collator, buffer := collate.New(language.Und, collate.Loose), new(collate.Buffer)
-	weightsOf := map[rune][]string{}
-	letterOf := map[string]rune{} // the plainest character that has this weight alone
-
-	for r := rune(' '); r <= lastRune; r++ {
-		if !unicode.IsGraphic(r) || unicode.IsLetter(r) && unicode.In(r, unicode.Han, unicode.Hangul) {
-			continue
-		}
-		lower := r
-		if unicode.IsLetter(r) {
-			// By way of its capital, a dotless i becomes a plain one, as it does in backends.
-			lower = unicode.ToLower(unicode.ToUpper(r))
-		}
-		buffer.Reset()
-		weights := splitWeights(collator.KeyFromString(buffer, string(lower)))
-		if len(weights) > 0 && !norm.NFKC.IsNormalString(string(r)) {
-			continue
-		}
-		weightsOf[r] = weights
-		if len(weights) == 1 && (letterOf[weights[0]] == 0 || !isBare(letterOf[weights[0]]) && isBare(lower)) {
-			letterOf[weights[0]] = lower
-		}
-	}
-
-	forms := map[rune]string{arabicOrnament: ""}
-	for r, weights := range weightsOf {
-		if base := baseForm(r, weights, letterOf); r >= utf8.RuneSelf && base != string(r) {
-			forms[r] = base
-		}
+	forms := make(map[rune]string, strings.Count(table, "\n"))
+	for line := range strings.Lines(table) {
+		pair, _ := strconv.Unquote(strings.TrimSpace(line)) // a test reads every line
+		r, size := utf8.DecodeRuneInString(pair)
+		forms[r] = pair[size:]
 	}
 	return forms
 })
-
-func isBare(r rune) bool { return !unicode.IsMark(r) && norm.NFD.IsNormalString(string(r)) }
-
-func baseForm(r rune, weights []string, letterOf map[string]rune) string {
-	if unicode.IsDigit(r) {
-		zero := r // each script's digits stand in a row
-		for unicode.IsDigit(zero - 1) {
-			zero--
-		}
-		return string('0' + (r-zero)%10)
-	}
-	var base strings.Builder
-	for _, weight := range weights {
-		letter, known := letterOf[weight]
-		if !known {
-			return string(unicode.ToLower(r))
-		}
-		base.WriteRune(letter)
-	}
-	if base.String() == string(r) && unicode.IsMark(r) && unicode.In(r, accentScripts...) {
-		return ""
-	}
-	return base.String()
-}
-
-// splitWeights cuts a key into its weights, of two bytes, or three if the first
-// has its top bit set.
-func splitWeights(key []byte) (weights []string) {
-	for len(key) > 0 {
-		size := min(2+int(key[0]>>7), len(key))
-		weights, key = append(weights, string(key[:size])), key[size:]
-	}
-	return weights
-}
