@@ -54,6 +54,30 @@ func (o *Outcome) Effects(yield func(Answer, Effect) bool) {
 	}
 }
 
+// Gravest returns the zone that has done most to the request, the first of equals, or nil if none applied.
+func (o *Outcome) Gravest() (zone *policy.Zone, gravest Effect) {
+	if o.Refusal != nil {
+		return o.Refusal.Zone, effectOf(o.Refusal.Result)
+	}
+	consider := func(z *policy.Zone, effect Effect) {
+		if zone == nil || effect > gravest {
+			zone, gravest = z, effect
+		}
+	}
+	for _, invalid := range o.Demand.Invalid {
+		consider(invalid.Zone, EffectOfInvalid(invalid.Zone))
+	}
+	for i := range o.Demand.Bans {
+		if banned := o.Demand.Bans[i].Zone; banned.DryRun {
+			consider(banned, DryRunRefused)
+		}
+	}
+	for answer, effect := range o.Effects {
+		consider(answer.Zone, effect)
+	}
+	return zone, gravest
+}
+
 func effectOf(result *store.Result) Effect {
 	switch dry := result.Zone.DryRun; {
 	case result.Err != nil:

@@ -1,4 +1,4 @@
-// Package observe tells operators what became of requests: in logs, metrics and events.
+// Package observe tells operators what became of requests: in logs, metrics, events and traces.
 // It reads an outcome, and changes nothing of it.
 package observe
 
@@ -71,6 +71,7 @@ func (ob *Observer) Report(o *decide.Outcome) {
 		ob.reportZone(o, answer, effect)
 	}
 	waitInAccessLog(o)
+	markSpan(o)
 	if o.Refusal != nil {
 		ob.reportRefusal(o)
 	}
