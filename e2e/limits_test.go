@@ -304,6 +304,9 @@ func TestHeldRequests(t *testing.T) {
 	slow := s.sendLater(get("/slow"), 2)
 	s.awaitMetric("waiting", 2)
 	s.send(get("/slow")).is(429).has("Retry-After: 3000")
+	if refused, room := s.metric(`cannot_wait_total{zone="slow"}`), s.metric("max_waiting"); refused != 1 || room != 2 {
+		t.Errorf("%v could not wait, in a queue of %v", refused, room)
+	}
 	s.send(get("/slow", from("192.0.2.1"))).is(200)
 	if used := s.inspect("slow", "127.0.0.1").Used; used != 3 {
 		t.Errorf("%d used: the request that found the queue full was charged", used)

@@ -109,7 +109,7 @@ func TestPlansExample(t *testing.T) {
 		f.admits(ann, 6, 6)
 		f.logged("notice", 0)
 		f.admits(ann, 7, 3)
-		f.next().send(ann).is(429).has("Retry-After: 1227600").says(`{"error":"rate_limited","retryAfter":1227600}`)
+		f.next().send(ann).is(429).has("Retry-After: 1227600").says(`{"error":"rate_limited","retryAfter":1227600,"zone":"month"}`)
 		f.next().send(customer("/usage", "X-User=ann X-Limit=10")).is(200).says(`"month":{"limit":10,"used":10,"remaining":0,"reset":1227600}`)
 		f.logged("notice month [ann] 80% 8/10", 1)
 		f.logged("notice month [ann] 100% 10/10", 1)

@@ -129,7 +129,7 @@ func TestErrorRoutesShapeARefusal(t *testing.T) {
 
 	s.send(get("/json")).is(200)
 	refused = s.send(get("/json")).is(429).has("Content-Type: application/json", "Access-Control-Allow-Origin: *")
-	if want := fmt.Sprintf(`{"error":"rate_limited","retryAfter":%d}`, refused.number("Retry-After")); refused.body != want {
+	if want := fmt.Sprintf(`{"error":"rate_limited","retryAfter":%d,"zone":"json"}`, refused.number("Retry-After")); refused.body != want {
 		t.Errorf("body %q, want %q", refused.body, want)
 	}
 }

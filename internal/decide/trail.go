@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -26,6 +27,8 @@ type Trail struct {
 	// client ends when the client leaves, which the request's own context may not.
 	client         context.Context
 	outlivesClient bool
+	// disguised is the status of a rejection that goes out as a 200.
+	disguised int
 
 	// past and paid are what is left of the outcomes that have been recycled.
 	past summary
@@ -101,6 +104,12 @@ func (t *Trail) Held() (held time.Duration) {
 	}
 	return held
 }
+
+// Disguise notes that a rejection with this status goes out as a 200, as gRPC wants it.
+func (t *Trail) Disguise(status int) { t.disguised = status }
+
+// RealStatus is the one that zones go by, so that a client's protocol does not change what it pays.
+func (t *Trail) RealStatus(sent int) int { return cmp.Or(t.disguised, sent) }
 
 // HangUpCause is why the client's connection has ended, or nil.
 func (t *Trail) HangUpCause() error { return t.client.Err() }

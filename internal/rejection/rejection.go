@@ -1,7 +1,15 @@
 // Package rejection describes the answers that Sluice gives in place of the backend.
 package rejection
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// longestRetry is the most that a client should wait inside a call. Some would sleep for the rest of a month.
+const longestRetry = time.Minute
 
 // An Error is such an answer. Its exported fields are the JSON body. Errors are
 // shared between requests, so nobody may change one.
@@ -13,6 +21,8 @@ type Error struct {
 	Wait time.Duration `json:"-"`
 	// Message names the cause. It never quotes the client's text.
 	Message string `json:"message,omitempty"`
+	// Zone is the one that refused, unless it is hidden.
+	Zone string `json:"zone,omitempty"`
 }
 
 // New returns an answer for which no wait is advised.
@@ -25,4 +35,26 @@ func (e *Error) Error() string {
 		return "rate limit exceeded"
 	}
 	return e.Message
+}
+
+// Advice is the whole answer as a sentence, for clients that show only that.
+func (e *Error) Advice() string {
+	text := e.Error()
+	if e.Zone != "" {
+		text += " (zone " + e.Zone + ")"
+	}
+	if e.RetryAfter > 0 {
+		text += fmt.Sprint("; try again in ", time.Duration(e.RetryAfter)*time.Second)
+	}
+	return text
+}
+
+// WaitMillis is rounded up, and 0 if no wait is advised.
+func (e *Error) WaitMillis() int64 { return (e.wait() + time.Millisecond - 1).Milliseconds() }
+
+func (e *Error) wait() time.Duration { return cmp.Or(e.Wait, time.Duration(e.RetryAfter)*time.Second) }
+
+// ForbidsRetry is true where a client would retry by itself, and should fail at once instead.
+func (e *Error) ForbidsRetry() bool {
+	return e.wait() > longestRetry || e.wait() == 0 && e.Status == http.StatusTooManyRequests
 }

@@ -8,13 +8,13 @@ import (
 	"strings"
 )
 
-var allHeaders = []string{
+var quotaHeaders = []string{
 	limitHeader, remainingHeader, resetHeader, policyHeader, draft10Header,
 	legacyLimitHeader, legacyRemainingHeader, legacyResetHeader,
 }
 
-// Draft 10 says r=, and drafts 7 and 8 said remaining=.
-var remainingParameter = regexp.MustCompile(`(?:^|[;,])\s*(?:r|remaining)=(\d+)`)
+// The IETF drafts have called it remaining=, then r=, and then a=.
+var remainingParameter = regexp.MustCompile(`(?:^|[;,])\s*(?:a|r|remaining)=(\d+)`)
 
 func hasQuota(h http.Header) bool {
 	for name := range h {
@@ -26,7 +26,7 @@ func hasQuota(h http.Header) bool {
 }
 
 func removeQuota(h http.Header) {
-	for _, name := range allHeaders {
+	for _, name := range quotaHeaders {
 		delete(h, name)
 	}
 }

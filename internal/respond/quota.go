@@ -29,24 +29,28 @@ type quota interface {
 }
 
 // writeQuota leaves one set of quota headers in h: those of the tightest standing, unless
-// h already has a tighter set from a backend.
-func writeQuota(h http.Header, q quota) {
+// h already has a tighter set from a backend. It reports whether the client is told of any zone.
+func writeQuota(h http.Header, q quota) (told bool) {
 	s, found := q.Tightest()
 	if !found {
-		return
+		return false
 	}
 	if hasQuota(h) {
 		if theirs, ok := remainingIn(h); ok && theirs <= s.Remaining && !s.Refused {
-			return
+			return true
 		}
 		removeQuota(h)
 	}
 	if s.Style == config.Draft10 {
 		writeDraft10(h, q.Standings())
-		return
+	} else {
+		writeStanding(h, &s)
 	}
+	return true
+}
 
-	values := valuesOf(&s)
+func writeStanding(h http.Header, s *decide.Standing) {
+	values := valuesOf(s)
 	// Each header's part of the array is capped, so that an Add cannot reach the next.
 	limit, remaining, reset, policy := values[0:1:1], values[1:2:2], values[2:3:3], values[3:]
 	if s.Style == config.Legacy {

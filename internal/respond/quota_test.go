@@ -75,6 +75,7 @@ func TestBackendsHeadersStayOnlyIfTheyAreTighter(t *testing.T) {
 		"Ratelimit-Remaining: 7": true, "Ratelimit-Remaining: 8": false, "Ratelimit-Remaining: soon": false, "Ratelimit-Limit: 3": false,
 		"X-Ratelimit-Remaining:  3 ": true, "X-Ratelimit-Remaining: 50": false,
 		`Ratelimit: "a";r=50;t=1, "b";r=4;t=1`: true, "Ratelimit: limit=9, remaining=4, reset=1": true, `Ratelimit: "a";r=50;other=1`: false,
+		"Ratelimit: api;a=0;w=30": true, "Ratelimit: api;a=50;w=3;c=1": false, `Ratelimit: "day";a=90, "hour"; a=2;pk=:YWE=:`: true,
 	} {
 		name, value, _ := strings.Cut(line, ": ")
 		h := http.Header{name: {value}}

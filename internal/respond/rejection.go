@@ -18,23 +18,32 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/request/buffer"
 )
 
+const retryHeader, retryMillisHeader, shouldRetryHeader = "Retry-After", "Retry-After-Ms", "X-Should-Retry"
+
 // reject sends a rejection, and leaves any other error to Caddy.
 func (rs *Responder) reject(w *writer, err error) error {
 	answer, ours := errors.AsType[*rejection.Error](err)
 	if !ours {
 		return err
 	}
+	w.rejects = true
 	demand, header := w.outcome.Demand, w.Header()
 	rs.forbidCaching(header)
 	if answer.RetryAfter > 0 {
-		header["Retry-After"] = []string{strconv.FormatInt(answer.RetryAfter, 10)}
+		header[retryHeader] = []string{strconv.FormatInt(answer.RetryAfter, 10)}
+	}
+	if answer.ForbidsRetry() {
+		header[shouldRetryHeader] = []string{"false"}
 	}
 	if wouldWaitForBody(demand.Request, answer) {
 		buffer.LeaveUnread(w.ResponseWriter)
 	}
 
 	var body string
-	switch style := demand.Policy.Options.JSONBody; {
+	switch style, grpcType := demand.Policy.Options.JSONBody, grpcTypeOf(demand.Request.Request); {
+	case grpcType != "":
+		rejectCall(w, answer, grpcType)
+		return nil
 	case style == config.PlainJSON:
 		body = asJSON(answer, header)
 	case style == config.LLMJSON:
@@ -83,6 +92,9 @@ func reachesHandler(routes caddyhttp.RouteList, r *http.Request) bool {
 	})
 }
 
+// lasting is a spelling that a later header directive leaves alone, since it replaces only the usual one.
+func lasting(name string) string { return strings.ToUpper(name) }
+
 func controlsCaching(name string) bool {
 	return strings.HasSuffix(name, "Cache-Control") || name == "Surrogate-Control"
 }
@@ -91,12 +103,11 @@ func controlsCaching(name string) bool {
 func (rs *Responder) forbidCaching(header http.Header) {
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return controlsCaching(name) || name == "Expires" })
 	header["Cache-Control"] = []string{"no-store"}
-	// A deferred header directive runs after us, and replaces only the usual
-	// spelling. Beside any other line, no-store still wins.
+	// Beside any other line, no-store still wins.
 	for _, name := range rs.DeferredHeaders {
 		if controlsCaching(name) {
 			delete(header, name)
-			header[strings.ToUpper(name)] = []string{"no-store"}
+			header[lasting(name)] = []string{"no-store"}
 		}
 	}
 }

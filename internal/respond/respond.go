@@ -29,7 +29,7 @@ type Responder struct {
 
 // Respond returns what the handler should.
 func (rs *Responder) Respond(o *decide.Outcome, next caddyhttp.Handler) error {
-	w := newWriter(o)
+	w := rs.newWriter(o)
 	switch {
 	case o.Err != nil:
 		return w.finish(rs.reject(w, o.Err))
@@ -57,6 +57,9 @@ func (rs *Responder) sendUsage(w *writer) {
 
 func rejectionFor(refusal *decide.Refusal) *rejection.Error {
 	answer := &rejection.Error{Status: http.StatusTooManyRequests, Code: "rate_limited", RetryAfter: refusal.RetryAfter.Seconds(), Wait: refusal.RetryAfter.Duration()}
+	if !refusal.Zone.Options.HideHeaders {
+		answer.Zone = refusal.Zone.Name
+	}
 	switch result := refusal.Result; {
 	case result.Err != nil:
 		answer.Status, answer.Code = http.StatusServiceUnavailable, "rate_limit_unavailable"

@@ -14,14 +14,17 @@ import (
 // to settle a reservation and still show that in the headers.
 type writer struct {
 	caddyhttp.ResponseWriterWrapper
+	responder *Responder
 	outcome   *decide.Outcome
 	committed bool
+	rejects   bool // the answer is ours
+	failed    bool // the answer is an error, which Caddy will send
 	// body is where the meters want it, once the status is known.
 	body io.Writer
 }
 
-func newWriter(o *decide.Outcome) *writer {
-	return &writer{ResponseWriterWrapper: caddyhttp.ResponseWriterWrapper{ResponseWriter: o.Demand.Request.Writer}, outcome: o}
+func (rs *Responder) newWriter(o *decide.Outcome) *writer {
+	return &writer{ResponseWriterWrapper: caddyhttp.ResponseWriterWrapper{ResponseWriter: o.Demand.Request.Writer}, responder: rs, outcome: o}
 }
 
 func (w *writer) WriteHeader(status int) {
@@ -56,6 +59,7 @@ func (w *writer) finish(err error) error {
 	} else if err != nil {
 		status = http.StatusInternalServerError
 	}
+	w.failed = err != nil
 	w.commit(status)
 	w.outcome.Returned(err)
 	return err
@@ -67,11 +71,13 @@ func (w *writer) commit(status int) {
 		return
 	}
 	w.committed = true
+	status = w.outcome.Trail.RealStatus(status)
 	if meters := w.outcome.Meters; meters != nil {
 		w.body = meters.Answered(status)
 	}
 	w.outcome.StatusKnown(status)
-	if w.outcome.IsOutermost() {
-		writeQuota(w.Header(), w.outcome.Trail)
+	told := w.outcome.IsOutermost() && writeQuota(w.Header(), w.outcome.Trail)
+	if told || w.rejects {
+		w.exposeHeaders()
 	}
 }

@@ -74,6 +74,9 @@ func (p *parser) parseFields(text []byte) error {
 	case c.end.IsZero():
 		return errNoTime
 	}
+	if p.has(refusedBy) && p.line.Status == http.StatusOK {
+		p.line.Status = http.StatusTooManyRequests // gRPC has a 200 for every answer
+	}
 	p.setEnd(c.end)
 	return nil
 }

@@ -34,6 +34,7 @@ var caddyForms = []string{
 	caddyJSON("1798891200.5"), caddyJSON("1.7988912005e+09"), caddyJSON("1798891200500"), caddyJSON("1798891200500000000"),
 	caddyJSON(`"2027-01-02T13:00:00.5+01:00"`), caddyJSON(`"2027-01-02T12:00:00.500Z"`), caddyJSON(`"2027-01-02T13:00:00.500+0100"`), caddyJSON(`"2027/01/02 12:00:00.500"`),
 	strings.NewReplacer("5e-1", `"500ms"`, "0.25", `"250ms"`).Replace(caddyJSON("1798891200.5")),
+	strings.Replace(caddyJSON("1798891200.5"), "429", "200", 1), // a refusal of gRPC
 	"caddy-1  | " + caddyJSON("1798891200.5"), "Jan 02 12:00:01 web caddy[7]: " + caddyJSON("1798891200.5"),
 	console("2027/01/02 12:00:00.500"), console("1.7988912005e+09"), "\x1b[36mcaddy-1  | \x1b[0m" + console("2027/01/02 12:00:00.500"),
 	"caddy-1  | 2027-01-02T12:00:09.000000000Z " + console("2027/01/02 12:00:00.500"),

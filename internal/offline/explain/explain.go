@@ -108,6 +108,9 @@ func (e *explanation) findSite() (site *sandbox.Site, err error) {
 
 func (a *Answer) take(v *sandbox.Visit) {
 	a.Times, a.Status, a.Held = 1, v.Status, v.Held.Round(time.Millisecond).Seconds()
+	if code := v.Header().Get("Grpc-Status"); code != "" {
+		a.Message = strings.TrimSuffix("gRPC status "+code+"; "+a.Message, "; ")
+	}
 	if v.RefusedBy != nil {
 		a.RefusedBy = v.RefusedBy.Name
 		a.RetryAfter, _ = strconv.ParseInt(v.Header().Get("Retry-After"), 10, 64) // there is none if no wait would help
