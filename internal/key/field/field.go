@@ -16,6 +16,7 @@ import (
 
 // A Field is a name to look for.
 type Field struct {
+	name     string
 	segments []string // outermost first
 	// flat is the name as PHP writes it, if it has several segments.
 	flat  string
@@ -24,7 +25,7 @@ type Field struct {
 
 // Named returns the field that a query parameter or cookie is called.
 func Named(name string) *Field {
-	f := &Field{segments: strings.FieldsFunc(name, isSeparator), ascii: isASCII(name)}
+	f := &Field{name: name, segments: strings.FieldsFunc(name, isSeparator), ascii: isASCII(name)}
 	if len(f.segments) == 0 || strings.HasPrefix(name, ".") {
 		f.segments = []string{name}
 	}

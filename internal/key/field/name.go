@@ -28,9 +28,26 @@ func (f *Field) matches(name string) (bool, error) {
 	return false, nil
 }
 
-// Backends drop space around a name, Rack brackets before it, and Spring a "!".
+// goesOnAfter reports whether a name is the field's, a dot and more.
+func (f *Field) goesOnAfter(name string) bool {
+	if !strings.Contains(name, ".") || !f.starts(name) {
+		return false
+	}
+	for end, dots := 1, 0; end < len(name) && dots < len(f.segments); end++ {
+		if name[end] != '.' {
+			continue
+		}
+		if found, _ := f.matches(name[:end]); found {
+			return true
+		}
+		dots++
+	}
+	return false
+}
+
+// Backends drop space around a name, Rack brackets before it, Spring a "!", and Rocket a dot.
 func trimLead(name string) string {
-	return strings.TrimLeftFunc(name, func(r rune) bool { return isBlank(r) || r == '[' || r == ']' || r == '!' })
+	return strings.TrimLeftFunc(name, func(r rune) bool { return isBlank(r) || r == '[' || r == ']' || r == '!' || r == '.' })
 }
 
 // checkLongName refuses a name over maxNameSize whose start leaves it open

@@ -13,6 +13,8 @@ const maxPartHeader = 4 << 10
 type partHeader struct {
 	text, name, contentType string
 	transferEncoded         bool
+	// nameInCapitals is set if the parameter is not "name", the only spelling that Rust's multer finds.
+	nameInCapitals bool
 }
 
 func readPartHeader(header string) (p partHeader, err error) {
@@ -55,7 +57,7 @@ func readPartHeader(header string) (p partHeader, err error) {
 // readDisposition takes one plain name, among parameters such as a file's name.
 func (p *partHeader) readDisposition(value string) (plain bool) {
 	kind, rest, _ := strings.Cut(value, ";")
-	if !httpguts.ValidHeaderFieldName(strings.TrimSpace(kind)) {
+	if !httpguts.ValidHeaderFieldName(strings.TrimSpace(kind)) || countNames(value) > 1 {
 		return false
 	}
 	for parameters := 0; strings.TrimSpace(rest) != ""; parameters++ {
@@ -69,7 +71,7 @@ func (p *partHeader) readDisposition(value string) (plain bool) {
 			if p.name != "" || text == "" || strings.ContainsAny(before, `:\`) || strings.Contains(text, `\`) || strings.Contains(text, "=?") {
 				return false
 			}
-			p.name = text
+			p.name, p.nameInCapitals = text, key != "name"
 		case strings.HasPrefix(strings.ToLower(key), "name"):
 			return false
 		}
@@ -104,6 +106,20 @@ func cutParameter(list string) (key, text, rest string, ok bool) {
 		}
 	}
 	return "", "", "", false
+}
+
+// countNames counts what Rust's multer could take for the parameter: the word before an equals
+// sign, and after a space, a semicolon or the word itself, also within quotes.
+func countNames(disposition string) (n int) {
+	pieces := strings.Split(lowerASCII(disposition), "name")
+	for i, after := range pieces[1:] {
+		before := pieces[i]
+		standsAlone := before == "" || strings.ContainsAny(before[len(before)-1:], " \t;")
+		if standsAlone && strings.HasPrefix(strings.TrimLeft(after, " \t"), "=") {
+			n++
+		}
+	}
+	return n
 }
 
 // hidesName reports whether a parser that ignores quotes would find a name in text.
