@@ -135,7 +135,7 @@ func (b *Budget) TermsFor(roles string) entry.Terms {
 }
 
 // RoleAmong returns the one of some roles that has the highest limit, or no limit at all. Commas
-// separate them, and so do spaces, unless the words together are a role's name.
+// separate them. Where there is none, spaces do, unless the words together are a role's name.
 func (b *Budget) RoleAmong(roles string) (best string, found bool) {
 	var highest *algorithms.Limit
 	consider := func(role string) (listed bool) {
@@ -149,7 +149,7 @@ func (b *Budget) RoleAmong(roles string) (best string, found bool) {
 	for item := range strings.SplitSeq(roles, ",") {
 		// An array comes as ["a","b"] from JSON, and as [a b] from Go.
 		bare := strings.Trim(item, ` []"`)
-		if consider(item) || consider(bare) {
+		if consider(item) || consider(bare) || len(item) < len(roles) {
 			continue
 		}
 		for word := range strings.FieldsSeq(bare) {
