@@ -12,6 +12,7 @@ import (
 
 type explainReport struct {
 	Statuses []int
+	Notes    []string
 	Zones    map[string]explainZone
 }
 

@@ -121,13 +121,15 @@ func explainCommand(newLimit sandbox.Factory) *cobra.Command {
 with their key, role, limit and cost, and why the others do not. It contacts
 nothing and writes nothing.
 
-Give with -H the headers that forward_auth would set.`,
+Give with -H the headers that forward_auth would set, and with --set the
+placeholders that a plugin would.`,
 		Args: cobra.ExactArgs(1),
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&options.Method, "request", "X", "", "The method (default: GET, or POST with a body)")
 	flags.StringArrayVarP(&options.Headers, "header", "H", nil, `A header, as "Name: value"`)
 	flags.StringArrayVarP(&options.Data, "data", "d", nil, "The body, or @file")
+	flags.StringArrayVar(&options.Set, "set", nil, "What a plugin would set, as http.auth.user.id=ann")
 	flags.StringVar(&options.IP, "ip", "192.0.2.1", "The address that the request comes from")
 	flags.IntVar(&options.Times, "times", 1, "Send it this often, each time after the answer")
 	flags.BoolVar(&options.AtOnce, "at-once", false, "Send all without waiting for an answer")

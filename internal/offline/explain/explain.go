@@ -3,6 +3,7 @@ package explain
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -38,7 +39,7 @@ type Answer struct {
 
 // Run starts the clock at today's midnight in UTC, so that where a fixed window ends is the same on every run.
 func Run(box *sandbox.Sandbox, request *Request, options Options) (*Report, error) {
-	e := &explanation{box: box, request: request, options: options, Report: &Report{Zones: map[string]*Zone{}, Notes: box.Notes}}
+	e := &explanation{box: box, request: request, options: options, unread: maps.Clone(request.set), Report: &Report{Zones: map[string]*Zone{}, Notes: box.Notes}}
 	site, err := e.findSite()
 	if err != nil {
 		return nil, err
@@ -67,6 +68,9 @@ func Run(box *sandbox.Sandbox, request *Request, options Options) (*Report, erro
 		e.addAnswer(answer)
 	}
 	e.addUnreached(site, first)
+	for _, name := range slices.Sorted(maps.Keys(e.unread)) {
+		e.note("--set has no effect on {" + terminal.Plain(name) + "}: nothing on the site reads it from a plugin or an authentication.")
+	}
 	return e.Report, nil
 }
 
@@ -75,6 +79,7 @@ type explanation struct {
 	box     *sandbox.Sandbox
 	request *Request
 	options Options
+	unread  map[string]string // of the request's placeholders
 }
 
 func (e *explanation) note(text string) {

@@ -26,6 +26,8 @@ type Options struct {
 	Method        string
 	Headers, Data []string
 	IP            string
+	// Set has "placeholder=value" for what plugins would set.
+	Set []string
 
 	Times  int
 	AtOnce bool
@@ -39,6 +41,7 @@ type Request struct {
 	*http.Request
 	ip   netip.Addr
 	body []byte
+	set  map[string]string
 }
 
 // Parse checks the options, and takes a URL or a path.
@@ -63,7 +66,7 @@ func (o *Options) Parse(target string) (*Request, error) {
 		r.SetBasicAuth(u.User.Username(), password)
 		u.User = nil
 	}
-	if err := cmp.Or(r.addHeaders(o.Headers), r.addBody(o.Data)); err != nil {
+	if err := cmp.Or(r.addHeaders(o.Headers), r.addBody(o.Data), r.addPlaceholders(o.Set)); err != nil {
 		return nil, err
 	}
 	if r.Method = cmp.Or(strings.ToUpper(strings.TrimSpace(o.Method)), r.Method); !httpguts.ValidHeaderFieldName(r.Method) {
@@ -100,6 +103,19 @@ func (r *Request) addHeaders(headers []string) error {
 		case value != "":
 			r.Header.Add(name, value)
 		}
+	}
+	return nil
+}
+
+// addPlaceholders does not quote a value either.
+func (r *Request) addPlaceholders(pairs []string) error {
+	r.set = map[string]string{}
+	for i, pair := range pairs {
+		name, value, found := strings.Cut(pair, "=")
+		if name = strings.Trim(name, "{} "); !found || name == "" {
+			return fmt.Errorf("--set: value %d cannot be read: write it as http.auth.user.id=ann", i+1)
+		}
+		r.set[name] = strings.TrimSpace(value)
 	}
 	return nil
 }

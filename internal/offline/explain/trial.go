@@ -68,8 +68,12 @@ func (*trial) Lacks(in sandbox.Input) sandbox.Cause {
 	return sandbox.Known
 }
 
-// Value takes identity headers as they are given.
+// Value takes placeholders and identity headers as they are given.
 func (t *trial) Value(placeholder string) (value string, known bool) {
+	if value, isSet := t.request.set[placeholder]; isSet {
+		delete(t.unread, placeholder)
+		return value, true
+	}
 	if header, ok := strings.CutPrefix(placeholder, key.HeaderPrefix); ok {
 		return strings.Join(t.request.Header[header], ","), true
 	}
@@ -104,7 +108,11 @@ func (t *trial) RoutedWithout(lack sandbox.Lack) {
 }
 
 func (t *trial) NotJudged(use *sandbox.Zone, lack sandbox.Lack) {
-	t.passOver(use, fmt.Sprintf("not judged: it needs %s, which is not known here", lack.Input))
+	reason := fmt.Sprintf("not judged: it needs %s, which is not known here", lack.Input)
+	if lack.Input.Kind == sandbox.Placeholder {
+		reason += "; give it with --set " + lack.Input.Name + "=<value>"
+	}
+	t.passOver(use, reason)
 }
 
 func (t *trial) Spared(use *sandbox.Zone, reason policy.Reason) {
