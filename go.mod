@@ -2,8 +2,12 @@ module github.com/caddysluice/caddy-sluice
 
 go 1.26.0
 
+// The requirement below is the oldest Caddy that Sluice builds with. Only this checkout
+// follows the replacement, so that it runs and tests the newest.
+replace github.com/caddyserver/caddy/v2 => github.com/caddyserver/caddy/v2 v2.11.9
+
 require (
-	github.com/caddyserver/caddy/v2 v2.11.9
+	github.com/caddyserver/caddy/v2 v2.11.8
 	github.com/coder/websocket v1.8.15
 	github.com/dustin/go-humanize v1.1.0
 	github.com/go-faster/jx v1.2.0
