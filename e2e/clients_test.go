@@ -24,8 +24,8 @@ import (
 const retrying = `{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": 5, "retryableStatusCodes": ["RESOURCE_EXHAUSTED"],
 	"initialBackoff": "3600s", "maxBackoff": "3600s", "backoffMultiplier": 1}}]}`
 
-// startGRPC puts directives in front of a real gRPC server.
-func startGRPC(t *testing.T, global, directives string, env ...string) *site {
+// startGRPCBackend returns the variable that makes a real gRPC server {$APP}.
+func startGRPCBackend(t *testing.T) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -34,7 +34,11 @@ func startGRPC(t *testing.T, global, directives string, env ...string) *site {
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	return start(t, "{\n"+global+"\nservers {\nprotocols h1 h2c\n}\n}\n{$SITE} {\n"+directives+"\nreverse_proxy h2c://"+listener.Addr().String()+"\n}\n", env...)
+	return "APP=" + listener.Addr().String()
+}
+
+func startGRPC(t *testing.T, global, directives string, env ...string) *site {
+	return start(t, "{\n"+global+"\nservers {\nprotocols h1 h2c\n}\n}\n{$SITE} {\n"+directives+"\nreverse_proxy h2c://{$APP}\n}\n", append(env, startGRPCBackend(t))...)
 }
 
 func (s *site) grpcClient(options ...grpc.DialOption) grpc_health_v1.HealthClient {
@@ -156,6 +160,8 @@ func TestJSONNamesTheZoneUnlessItIsHidden(t *testing.T) {
 	}
 }
 
+const quotaHeaders = "Ratelimit-Limit Ratelimit-Remaining Ratelimit-Reset Ratelimit-Policy "
+
 // exposes wants these names, each once, in any order and on any number of lines.
 func (r reply) exposes(names string) {
 	r.t.Helper()
@@ -167,7 +173,7 @@ func (r reply) exposes(names string) {
 
 func TestAnAllowedOriginSeesTheQuota(t *testing.T) {
 	t.Parallel()
-	const quota, origin = "Ratelimit-Limit Ratelimit-Remaining Ratelimit-Reset Ratelimit-Policy ", "Origin: https://app.example"
+	const quota, origin = quotaHeaders, "Origin: https://app.example"
 	const refusal, limit = quota + "Retry-After X-Should-Retry ", "rate_limit z 1 1h\n"
 	const cors = "header {\nAccess-Control-Allow-Origin *\nAccess-Control-Expose-Headers ETag\n%s\n}\n"
 	app := startBackend(t, func(w http.ResponseWriter, r *http.Request) {

@@ -13,7 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/caddysluice/caddy-sluice/internal/testkit/caddytest"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
 	"github.com/caddysluice/caddy-sluice/internal/testkit/jwttest"
 )
 
@@ -242,7 +245,7 @@ func TestVaultwardenRecipeAgainstSpellings(t *testing.T) {
 	for _, user := range []string{
 		"UserName=kim@example.com", "%75sername=kim@example.com", "username[]=kim@example.com", "username.=kim@example.com",
 		"[username=kim@example.com", "username=+KIM@example.com%C2%85", "username=%E2%84%AAim@example.com",
-		"username=kim@example.com&username=other",
+		"username=kim@example.com&username=other", ".username=kim@example.com", "username.x=kim@example.com&username=other",
 	} {
 		attempt(user, "192.0.2.1").is(429)
 		attempt(user, "192.0.2.2").is(200)
@@ -252,11 +255,6 @@ func TestVaultwardenRecipeAgainstSpellings(t *testing.T) {
 	}
 	for _, path := range []string{"/identity/connect/token/", "//identity//connect/token", "/identity/connect/%74oken"} {
 		s.expect(postForm(path, "username=kim@example.com", from("192.0.2.1")), 429)
-	}
-
-	// The page admits to these. Once Sluice reads or refuses them, it must stop saying so.
-	for _, name := range []string{".username", "username.x"} {
-		attempt(name+"=kim@example.com", "192.0.2.1").is(200)
 	}
 }
 
@@ -271,16 +269,20 @@ func TestJWTRecipe(t *testing.T) {
 	s.expect(get("/", from("192.0.2.2")), 401)
 	s.answered(200, 60, 61, func(i int) call { return with(fmt.Sprintf(`{"sub":"ann","jti":%d}`, i), fmt.Sprint("198.51.100.", i)) })
 
-	for roles, limit := range map[string]string{`"pro"`: "600", `["staff","pro"]`: "600", `["staff"]`: "60", `["former pro"]`: "600"} {
+	for roles, limit := range map[string]string{`"pro"`: "600", `["staff","pro"]`: "600", `["staff"]`: "60", `["staff","former pro"]`: "60"} {
 		s.send(with(`{"sub":"bob","roles":`+roles+`}`, "192.0.2.2")).is(200).has("RateLimit-Limit: " + limit)
 	}
 	s.admits(with(`{"sub":"cron","roles":["pro","internal"]}`, "192.0.2.2"), 601, 601)
 
-	path := filepath.Join(t.TempDir(), "Caddyfile")
-	writeFile(t, path, caddytest.Prepare(caddyfile))
-	output, _ := caddytest.Run(t, []string{"APP=127.0.0.1:1"}, "rate-limit", "explain", "--config", path, "-H", jwttest.Bearer(`{"sub":"ann"}`), "/")
-	if !strings.Contains(output, "zone bad_tokens\n") || !strings.Contains(output, "api: not judged") {
-		t.Errorf("explain prints\n%s", output)
+	explained := func(args ...string) explainReport {
+		return explainJSON(t, []string{"APP=127.0.0.1:1", "SITE=example.com"}, caddyfile, append(args, "/")...)
+	}
+	if api := explained().Zones["api"]; !strings.Contains(api.Reason, "--set") {
+		t.Errorf("without the claims: %+v", api)
+	}
+	report := explained("--set", "http.auth.user.id=ann", "--set", "{http.auth.user.roles}=staff,pro", "--set", "http.auth.user.role=x")
+	if api := report.Zones["api"]; api.Key != "ann" || api.Limit != 600 || !strings.Contains(fmt.Sprint(report.Notes), "{http.auth.user.role}") {
+		t.Errorf("with them: %+v", report)
 	}
 }
 
@@ -357,4 +359,41 @@ func TestProxyRecipes(t *testing.T) {
 		s.send(get("/", headers("2.2.2.2", "192.0.2.1")...)).has("RateLimit-Remaining: 98")
 		s.send(get("/", headers("2.2.2.2", "192.0.2.2")...)).has("RateLimit-Remaining: 99")
 	}
+}
+
+func TestCORSRecipe(t *testing.T) {
+	t.Parallel()
+	const origin, allowed = "Origin: https://app.example.com", "Access-Control-Allow-Origin: https://app.example.com"
+	s := startRecipe(t, "CORS", "", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+	}, stillClock)
+	preflight := get("OPTIONS /", origin, "Access-Control-Request-Method: PUT")
+	s.send(preflight).is(204).has(allowed)
+	s.send(get("PUT /", origin)).is(200).has(allowed, "RateLimit-Remaining: 99").exposes(quotaHeaders)
+	s.admits(get("OPTIONS /"), 100, 99)
+	s.send(get("PUT /", origin)).is(429).has(allowed).exposes(quotaHeaders + "Retry-After")
+	s.send(preflight).is(204).has(allowed, "Access-Control-Max-Age: 7200")
+}
+
+func TestGRPCRecipe(t *testing.T) {
+	t.Parallel()
+	s := start(t, "{\nservers {\nprotocols h1 h2c\n}\n}\n"+recipe(t, "gRPC"), startGRPCBackend(t), stillClock)
+	client := s.grpcClient()
+	watch := func() codes.Code {
+		stream, err := client.Watch(t.Context(), &grpc_health_v1.HealthCheckRequest{})
+		if err == nil {
+			_, err = stream.Recv()
+		}
+		return status.Code(err)
+	}
+	s.send(get("POST /shop.Orders/Export", "Content-Type: application/grpc")).is(200)
+	for range 50 {
+		if code := watch(); code != codes.OK {
+			t.Fatal(code)
+		}
+	}
+	if code, used := watch(), s.inspect("calls", "127.0.0.1").Used; code != codes.ResourceExhausted || used != 70 {
+		t.Errorf("one stream more gets %v, with %d used", code, used)
+	}
+	callEnds(t, client, codes.OK, "", "")
 }
