@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [parsers, sdks]
+  build-tags: [monitoring, parsers, sdks]
 
 linters:
   default: standard
