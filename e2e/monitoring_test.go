@@ -156,6 +156,15 @@ func (m *monitor) offers(want map[string][]string) {
 	}
 }
 
+func (m *monitor) panel(title string) dashboardPanel {
+	m.t.Helper()
+	i := slices.IndexFunc(m.board.Panels, func(p dashboardPanel) bool { return p.Title == title && len(p.Targets) > 0 })
+	if i < 0 {
+		m.t.Fatalf("no panel is called %q", title)
+	}
+	return m.board.Panels[i]
+}
+
 // figures are a panel's values by their legend.
 type figures map[string]float64
 
@@ -188,12 +197,8 @@ func (m *monitor) shows(panels map[string]figures) {
 		return want == positive && got > 0 || math.Abs(got-want) <= 0.08*want
 	}
 	for title, want := range panels {
-		i := slices.IndexFunc(m.board.Panels, func(p dashboardPanel) bool { return p.Title == title && len(p.Targets) > 0 })
-		if i < 0 {
-			m.t.Fatalf("no panel is called %q", title)
-		}
 		var got figures
-		if !await.Poll(faultPatience, func() bool { got = m.read(m.board.Panels[i]); return maps.EqualFunc(got, want, near) }) {
+		if !await.Poll(faultPatience, func() bool { got = m.read(m.panel(title)); return maps.EqualFunc(got, want, near) }) {
 			m.t.Fatalf("%q shows %v, want %v", title, got, want)
 		}
 	}
@@ -272,7 +277,8 @@ func TestMonitoringRealNodes(t *testing.T) {
 	t.Parallel()
 	const byKey = "key {header.X-Key}"
 	keyed := func(path string, n int) call { return get(path, fmt.Sprint("X-Key: ", n)) }
-	shared := limited("api", byKey, "events 100", noRefill) + limited("keys", byKey, "events 5", noRefill) + "respond ok"
+	shared := limited("api", byKey, "events 100", noRefill) + limited("keys", byKey, "events 5", noRefill) +
+		limited("wide", "key static", "events 1000000", noRefill) + "respond ok"
 	own := limited("trial", "key static", "events 1", noRefill, "dry_run") + limited("slow", "key static", "events 1", noRefill, "delay 1ms 1ms") +
 		limited("held", "key {client_ip}", "events 1", noRefill, "delay 1h 1h 1h") + limited("few", byKey, "events 5", noRefill) + "respond ok"
 
@@ -315,7 +321,7 @@ func TestMonitoringRealNodes(t *testing.T) {
 		"Turned away":                     {"": 10 / rateSeconds},
 		"Turned away, share of each zone": {"api": 10.0 / 150},
 		"Turned away, by zone":            {"api refused": 10 / rateSeconds},
-		"Allowed, by zone":                {"api": 140 / rateSeconds, "trial": 1 / rateSeconds, "slow": 1 / rateSeconds, "keys": 0, "held": 0, "few": 0},
+		"Allowed, by zone":                {"api": 140 / rateSeconds, "trial": 1 / rateSeconds, "slow": 1 / rateSeconds, "keys": 0, "wide": 0, "held": 0, "few": 0},
 		"Delayed, by zone":                {"slow": 2 / rateSeconds},
 		"Dry runs":                        {"trial dry_run_refused": 4 / rateSeconds},
 		"Decisions, by source":            {"lease": positive, "repeat": source("repeat") / rateSeconds, "redis": source("redis") / rateSeconds, "fallback": 0},
@@ -326,7 +332,12 @@ func TestMonitoringRealNodes(t *testing.T) {
 		"Entries":                         {"": 1},
 	})
 	m.chosen = map[string]string{"instance": "calm"}
-	m.shows(map[string]figures{"Turned away": {"": 0}, "Leases": {"calm": 1}})
+	m.shows(map[string]figures{"Turned away": {"": 0}})
+	// A lease lasts only while its key is in use.
+	await.Until(t, faultPatience, "the dashboard to show a lease", func() bool {
+		calm.expect(get("/wide"), http.StatusOK)
+		return m.read(m.panel("Leases"))["calm"] > 0
+	})
 	m.chosen = map[string]string{"zone": "slow"}
 	m.shows(map[string]figures{"Turned away": {"": 0}, "Keys": {"slow": 1}})
 	m.chosen = nil
