@@ -112,7 +112,7 @@ func (a *App) addZones(ctx caddy.Context, p *policy.Policy) error {
 		if p.Options.DisableMetrics {
 			continue
 		}
-		if err := a.exporter.Add(ctx.GetMetricsRegistry(), zone.Name); err != nil {
+		if err := a.exporter.Add(ctx.GetMetricsRegistry(), &zone.Zone); err != nil {
 			return config.InZone(zone.Name, err)
 		}
 	}

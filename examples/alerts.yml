@@ -83,11 +83,11 @@ groups:
             A client or a key has used up its share of the wait queue. `caddy rate-limit top` shows
             who is refused. Ban it, or raise max_waiting if its requests are wanted.
 
-      # Only a node with Redis exports store_full.
+      # Only a zone in Redis exports crowded_out.
       - alert: RateLimitTableFull
         expr: |
           rate(caddy_rate_limit_evictions_total[5m]) > 0
-          unless on (job, instance) caddy_rate_limit_store_full
+          unless on (job, instance, zone) caddy_rate_limit_crowded_out
         for: 15m
         labels:
           severity: warning
@@ -100,15 +100,15 @@ groups:
       - alert: RateLimitTableFullWithRedis
         expr: |
           rate(caddy_rate_limit_evictions_total[5m]) > 0
-          and on (job, instance) caddy_rate_limit_store_full
+          and on (job, instance, zone) caddy_rate_limit_crowded_out
         for: 15m
         labels:
           severity: info
         annotations:
           summary: "Zone {{ $labels.zone }} on {{ $labels.instance }} has more keys than max_keys"
           description: >-
-            A shared zone drops only copies, and stays exact while Redis is well. In an outage, or if
-            the zone has `store memory`, a dropped key starts afresh. Raise max_keys if that matters.
+            A shared zone drops only copies, and stays exact while Redis is well. In an outage
+            a dropped key starts afresh. Raise max_keys if that matters.
 
       - alert: RateLimitStateNotSaved
         expr: caddy_rate_limit_state_saved == 0

@@ -44,7 +44,7 @@ const prefix = "caddy_rate_limit_"
 func NewCounters() *Counters {
 	return &Counters{
 		storeErrors: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: prefix + "store_errors_total", Help: "Operations that Redis failed, or was not asked because it is down.",
+			Name: prefix + "store_errors_total", Help: "Operations that Redis failed, or was not asked because it is down or full.",
 		}),
 		storeDuration: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: prefix + "store_duration_seconds", Help: "Round trips to Redis, each for one or more requests.",

@@ -2,7 +2,6 @@ package observe
 
 import (
 	"maps"
-	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -10,6 +9,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/decide"
 	"github.com/caddysluice/caddy-sluice/internal/engine"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
+	"github.com/caddysluice/caddy-sluice/store"
 )
 
 // An Exporter shows Prometheus the counters, and the gauges of one config.
@@ -19,20 +19,20 @@ type Exporter struct {
 	backend  *engine.Backend
 
 	mu    sync.Mutex // a scrape may come while handlers still add their zones
-	zones map[string]bool
+	zones map[string]*store.Zone
 }
 
 // NewExporter returns one that exports nothing until a zone is added.
 func NewExporter(counters *Counters, e *engine.Engine, backend *engine.Backend) *Exporter {
-	return &Exporter{counters: counters, engine: e, backend: backend, zones: map[string]bool{}}
+	return &Exporter{counters: counters, engine: e, backend: backend, zones: map[string]*store.Zone{}}
 }
 
 // Add exports a zone. The first one registers the exporter, so that a config in which
 // all handlers disable their metrics has none.
-func (e *Exporter) Add(registry prometheus.Registerer, zone string) error {
+func (e *Exporter) Add(registry prometheus.Registerer, zone *store.Zone) error {
 	e.mu.Lock()
 	isFirst := len(e.zones) == 0
-	e.zones[zone] = true
+	e.zones[zone.Name] = zone
 	e.mu.Unlock()
 	if !isFirst {
 		return nil
@@ -40,10 +40,10 @@ func (e *Exporter) Add(registry prometheus.Registerer, zone string) error {
 	return registry.Register(e)
 }
 
-func (e *Exporter) zoneNames() []string {
+func (e *Exporter) zonesNow() map[string]*store.Zone {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.Collect(maps.Keys(e.zones))
+	return maps.Clone(e.zones)
 }
 
 var (
@@ -73,7 +73,8 @@ func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (e *Exporter) Collect(out chan<- prometheus.Metric) {
-	for _, zone := range e.zoneNames() {
+	zones := e.zonesNow()
+	for zone := range zones {
 		tally := e.counters.Zone(zone)
 		for outcome, total := range tally.Totals() {
 			out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(total), zone, outcome)
@@ -83,13 +84,15 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(keys, prometheus.GaugeValue, float64(kept), zone)
 		out <- prometheus.MustNewConstMetric(evictions, prometheus.CounterValue, float64(evicted), zone)
 	}
-	if banned := e.counters.Zone(policy.AddressBans).effects[decide.Refused].Load(); banned > 0 && !slices.Contains(e.zoneNames(), policy.AddressBans) {
+	// The series starts with the ban, since rate() misses what it counts before its first sample.
+	banned := e.counters.Zone(policy.AddressBans).effects[decide.Refused].Load()
+	if (banned > 0 || e.engine.Entries.BansAddresses()) && zones[policy.AddressBans] == nil {
 		out <- prometheus.MustNewConstMetric(decisions, prometheus.CounterValue, float64(banned), policy.AddressBans, decide.Refused.String())
 	}
 	out <- prometheus.MustNewConstMetric(entries, prometheus.GaugeValue, float64(e.engine.Entries.Len()))
 	out <- prometheus.MustNewConstMetric(stateSaved, prometheus.GaugeValue, oneIf(e.engine.State.Failure() == nil))
 	if e.backend.Redis != nil {
-		e.collectShared(out)
+		e.collectShared(out, zones)
 	}
 	out <- prometheus.MustNewConstMetric(storeUp, prometheus.GaugeValue, oneIf(e.backend.Up()))
 	out <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(e.engine.Queue.Len()))
@@ -98,10 +101,12 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric) {
 	e.counters.storeDuration.Collect(out)
 }
 
-func (e *Exporter) collectShared(out chan<- prometheus.Metric) {
+func (e *Exporter) collectShared(out chan<- prometheus.Metric, zones map[string]*store.Zone) {
 	full := e.backend.Full()
-	for _, zone := range e.zoneNames() {
-		out <- prometheus.MustNewConstMetric(crowded, prometheus.GaugeValue, oneIf(full && e.engine.Table.Crowded(zone)), zone)
+	for name, zone := range zones {
+		if !zone.PerNode {
+			out <- prometheus.MustNewConstMetric(crowded, prometheus.GaugeValue, oneIf(full && e.engine.Table.Crowded(name)), name)
+		}
 	}
 	for source, total := range e.engine.Sources.Totals() {
 		out <- prometheus.MustNewConstMetric(sources, prometheus.CounterValue, float64(total), source)

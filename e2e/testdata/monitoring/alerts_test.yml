@@ -98,9 +98,10 @@ tests:
       - {eval_time: 5m, expr: *now, exp_samples: []}
       - {eval_time: 7m, expr: *now, exp_samples: [{labels: '{alertname="RateLimitCannotWait"}', value: 1}]}
 
-  - name: evictions without Redis
+  - name: evictions in memory, beside a zone in Redis
     interval: 1m
     input_series:
+      - {series: 'caddy_rate_limit_crowded_out{instance="a",zone="other"}', values: 0x20}
       - {series: 'caddy_rate_limit_evictions_total{instance="a",zone="api"}', values: 0+60x20}
     promql_expr_test:
       - {eval_time: 15m, expr: *now, exp_samples: []}
@@ -110,7 +111,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'caddy_rate_limit_evictions_total{instance="a",zone="api"}', values: 0+60x20}
-      - {series: 'caddy_rate_limit_store_full{instance="a"}', values: 0x20}
+      - {series: 'caddy_rate_limit_crowded_out{instance="a",zone="api"}', values: 0x20}
     promql_expr_test:
       - {eval_time: 15m, expr: *now, exp_samples: []}
       - {eval_time: 17m, expr: *now, exp_samples: [{labels: '{alertname="RateLimitTableFullWithRedis"}', value: 1}]}

@@ -1,6 +1,7 @@
 package caddytest
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -86,6 +87,22 @@ func (n *Node) Stop() {
 	if !n.process.WaitOrKill(stopTimeout) {
 		n.t.Errorf("Caddy at %s was still running %v after SIGTERM", n.URL, stopTimeout)
 	}
+}
+
+// CPUTime is what the node has used so far. It needs Linux.
+func (n *Node) CPUTime() time.Duration {
+	n.t.Helper()
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.process.PID()))
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	// The 14th and 15th fields are in hundredths of a second.
+	var user, system time.Duration
+	fields := strings.Fields(string(stat))
+	if _, err := fmt.Sscan(fields[13]+" "+fields[14], &user, &system); err != nil {
+		n.t.Fatal(err)
+	}
+	return (user + system) * 10 * time.Millisecond
 }
 
 // Signal sends the node one that does not end it, such as SIGSTOP.
