@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxHops caps the walk, each step of which asks the server.
+	// maxHops caps the walk.
 	maxHops = 32
 	// A stray forwarded header proves nothing; this many call for a warning.
 	forwardedBeforeWarning = 10
@@ -27,12 +27,11 @@ type clientIPFinder struct {
 	forwarded atomic.Int64 // requests from a proxy that is not trusted
 	// proxyHeaders are those that show a proxy, in Go's canonical case.
 	proxyHeaders []string
-	isTrusted    func(netip.Addr) bool
+	proxies      address.Proxies
 }
 
 func newClientIPFinder(server *caddyhttp.Server, log *zap.Logger) *clientIPFinder {
-	f := &clientIPFinder{server: server, log: log, proxyHeaders: []string{cloudflareHeader}}
-	f.isTrusted = func(hop netip.Addr) bool { return address.IsTrusted(server, hop) }
+	f := &clientIPFinder{server: server, log: log, proxyHeaders: []string{cloudflareHeader}, proxies: address.ProxiesOf(server)}
 	for _, header := range server.ClientIPHeaders {
 		f.proxyHeaders = append(f.proxyHeaders, http.CanonicalHeaderKey(header))
 	}
@@ -64,7 +63,7 @@ func (f *clientIPFinder) nearestUntrusted(r *http.Request, peerTrusted bool) net
 
 	client := peer
 	for _, header := range f.server.ClientIPHeaders {
-		farthest, final := f.walk(r.Header, header)
+		farthest, final := f.walk(r, header)
 		if final {
 			return farthest
 		}
@@ -77,9 +76,9 @@ func (f *clientIPFinder) nearestUntrusted(r *http.Request, peerTrusted bool) net
 
 // walk follows one header from the right. Its answer is final unless every
 // address that it could read was trusted.
-func (f *clientIPFinder) walk(h http.Header, header string) (farthest netip.Addr, final bool) {
+func (f *clientIPFinder) walk(r *http.Request, header string) (farthest netip.Addr, final bool) {
 	hops := 0
-	for _, line := range slices.Backward(h.Values(header)) {
+	for _, line := range slices.Backward(r.Header.Values(header)) {
 		for line != "" {
 			comma := strings.LastIndexByte(line, ',')
 			text := strings.TrimSpace(line[comma+1:])
@@ -93,10 +92,10 @@ func (f *clientIPFinder) walk(h http.Header, header string) (farthest netip.Addr
 			if !hop.IsValid() || hops > maxHops {
 				return farthest, false
 			}
-			if !f.isTrusted(hop) {
+			if !f.proxies.Include(r, hop) {
 				return hop, true
 			}
-			if visitor := cloudflareVisitor(h, hop); visitor.IsValid() {
+			if visitor := cloudflareVisitor(r.Header, hop); visitor.IsValid() {
 				return visitor, true
 			}
 			farthest = hop

@@ -15,7 +15,6 @@ func newOfflineLimit(ctx caddy.Context, setup sandbox.Setup) (sandbox.Limit, err
 		return sandbox.Limit{}, err
 	}
 	h.app.started.Do(func() {})
-	h.app.servers[h.route.Server].clientIPs.isTrusted = setup.IsTrusted
 	h.policy.Witness, h.observer = setup.Witness, setup.Witness
 	return sandbox.Limit{Handler: h, Policy: h.policy, Engine: state.engine}, nil
 }

@@ -1,8 +1,9 @@
 package audit
 
 import (
+	"net/http"
 	"net/netip"
-	"reflect"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -13,9 +14,10 @@ import (
 
 // checkTrust warns of trusted_proxies that let a client choose its address.
 func checkTrust(server *caddyhttp.Server, w *Warnings) {
+	proxies, probe := address.ProxiesOf(server), &http.Request{URL: new(url.URL), Header: http.Header{}}
 	// No one network has two addresses that are this far apart.
 	trustsBoth := func(a, b string) bool {
-		return address.IsTrusted(server, netip.MustParseAddr(a)) && address.IsTrusted(server, netip.MustParseAddr(b))
+		return proxies.Include(probe, netip.MustParseAddr(a)) && proxies.Include(probe, netip.MustParseAddr(b))
 	}
 	// Strict changes which address of a list counts, and other headers have only one.
 	readsList := slices.ContainsFunc(server.ClientIPHeaders, func(header string) bool {
@@ -25,16 +27,8 @@ func checkTrust(server *caddyhttp.Server, w *Warnings) {
 	case trustsBoth("11.1.2.3", "123.1.2.3") || trustsBoth("129.1.2.3", "222.1.2.3") || trustsBoth("2001:db8::1", "2a0f::1"):
 		w.Warn("", "trusted_proxies trusts the whole internet, so any client can evade a limit by making up its address",
 			"list only the addresses that your own proxies connect from")
-	case hasTrustedProxies(server) && server.TrustedProxiesStrict == 0 && readsList:
+	case proxies.Any() && server.TrustedProxiesStrict == 0 && readsList:
 		w.Warn("", "trusted_proxies is not strict, so outside rate_limit a client can choose its own client_ip",
 			`add "trusted_proxies_strict" to the global servers option`)
 	}
-}
-
-// hasTrustedProxies reads a private field. Caddy empties the public one before it provisions
-// any handler, and otherwise answers only for one address at a time. Only a warning depends
-// on the field's name, and a test pins it.
-func hasTrustedProxies(server *caddyhttp.Server) bool {
-	field := reflect.ValueOf(server).Elem().FieldByName("trustedProxies")
-	return field.IsValid() && !field.IsZero()
 }

@@ -46,7 +46,7 @@ func newPrepared(v *Visit, s *server) *prepared {
 // prepare does what caddyhttp.PrepareRequest does. Only that knows whom Caddy takes for the client behind a proxy.
 func (v *Visit) prepare(s *server) *http.Request {
 	peer := v.Request.RemoteAddr
-	isTrusted := s.TrustedProxiesUnix && peer == "@" || len(s.proxies) > 0 && s.isTrusted(address.Parse(peer))
+	isTrusted := s.TrustedProxiesUnix && peer == "@" || s.proxies.Any() && s.proxies.Include(v.Request, address.Parse(peer))
 	if isTrusted && s.readsClientIP {
 		return caddyhttp.PrepareRequest(v.Request, caddy.NewReplacer(), &v.recorder, s.Server)
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"net/netip"
 	"slices"
 
 	"github.com/caddyserver/caddy/v2"
@@ -37,8 +36,6 @@ type Setup struct {
 	Options config.HandlerOptions
 	Clock   limiter.Clock
 	Witness *Witness
-	// IsTrusted reports whether an address is that of a trusted proxy.
-	IsTrusted func(netip.Addr) bool
 }
 
 // A Factory provisions a limit.

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/netip"
 	"slices"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddysluice/caddy-sluice/internal/request/address"
 )
 
 // Caddy compiles a server's routes as it provisions it, and looks up a named route for each request.
@@ -30,13 +31,9 @@ type server struct {
 	// errorStatuses are those that its error routes answer with, whatever the error.
 	errorStatuses []caddyhttp.WeakString
 
-	proxies []netip.Prefix
+	proxies address.Proxies
 	// readsClientIP is set if anything but a limit does, which finds the client by itself.
 	readsClientIP bool
-}
-
-func (s *server) isTrusted(ip netip.Addr) bool {
-	return slices.ContainsFunc(s.proxies, func(p netip.Prefix) bool { return p.Contains(ip) })
 }
 
 func (b *builder) build(written *caddyhttp.App) error {
@@ -57,10 +54,7 @@ func (b *builder) build(written *caddyhttp.App) error {
 	for _, name := range slices.Sorted(maps.Keys(written.Servers)) {
 		s := &server{Server: provisioned.(*caddyhttp.App).Servers[name], isWhole: !b.options.Logged}
 		b.ctx, b.written, b.place = ctx.WithValue(caddyhttp.ServerCtxKey, s.Server), written.Servers[name], Place{server: s}
-		if bare.Servers[name].TrustedProxiesRaw != nil {
-			source, _ := ctx.LoadModule(bare.Servers[name], "TrustedProxiesRaw") // so has this
-			s.proxies = source.(caddyhttp.IPRangeSource).GetIPRanges(nil)
-		}
+		s.proxies = address.ProxiesOf(s.Server)
 		if err := b.addServer(s, written); err != nil {
 			return fmt.Errorf("server %s: %w", name, err)
 		}

@@ -41,7 +41,7 @@ type Site struct {
 }
 
 // Trusts reports whether a peer is one of the site's proxies.
-func (s *Site) Trusts(peer netip.Addr) bool { return s.server.isTrusted(peer) }
+func (s *Site) Trusts(peer netip.Addr) bool { return s.server.proxies.Include(nil, peer) }
 
 // IsOn reports whether a place is in the site that has a host.
 func (p *Place) IsOn(site *Site, host string) bool {

@@ -50,7 +50,7 @@ func (b *builder) buildLimit(settings json.RawMessage) (caddyhttp.MiddlewareHand
 		return nil, config.Within(config.Name, err)
 	}
 	zones := b.readZones(&options)
-	limit, err := b.options.NewLimit(b.ctx, Setup{options, b.Clock, &Witness{zones}, b.place.server.isTrusted})
+	limit, err := b.options.NewLimit(b.ctx, Setup{options, b.Clock, &Witness{zones}})
 	if err != nil {
 		return nil, config.Within(config.Name, err)
 	}

@@ -1,6 +1,7 @@
-package audit
+package address
 
 import (
+	"net/netip"
 	"testing"
 
 	"github.com/caddyserver/caddy/v2"
@@ -24,8 +25,16 @@ func TestCaddyKeepsTrustedProxiesWhereWeLook(t *testing.T) {
 		t.Fatal(err)
 	}
 	servers := app.(*caddyhttp.App).Servers
-	if hasTrustedProxies(servers["direct"]) || !hasTrustedProxies(servers["proxied"]) {
-		t.Error("hasTrustedProxies cannot tell the two servers apart")
+	if ProxiesOf(servers["direct"]).Any() || !ProxiesOf(servers["proxied"]).Any() {
+		t.Error("the two servers cannot be told apart")
+	}
+	for name, server := range servers {
+		for _, text := range []string{"203.0.113.5", "203.0.113.6"} {
+			address, want := netip.MustParseAddr(text), name == "proxied" && text == "203.0.113.5"
+			if read, asked := ProxiesOf(server).Include(nil, address), (Proxies{asked: server}).Include(nil, address); read != want || asked != want {
+				t.Errorf("%s trusts %s: %v by its field, and %v by its answer", name, text, read, asked)
+			}
+		}
 	}
 	if servers["proxied"].TrustedProxiesRaw != nil {
 		t.Error("Caddy now keeps TrustedProxiesRaw: read that instead")
