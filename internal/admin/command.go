@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -92,9 +94,11 @@ func callAdmin[T any](cmd *cobra.Command, method, parameters string, body io.Rea
 	if err := json.NewDecoder(response.Body).Decode(&report); err != nil {
 		return fmt.Errorf("reading the answer: %w", err)
 	}
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	// A table writes each cell by itself, and its padding too.
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	show(table, report)
-	return table.Flush()
+	return cmp.Or(table.Flush(), out.Flush())
 }
 
 // plainAdminError takes the message out of the JSON that Caddy's client quotes. That
