@@ -26,10 +26,7 @@ func Credentials(lines []string) ([]string, error) {
 // The scheme has no letter case, and any white space may follow it.
 func credential(header string) (string, error) {
 	words := strings.Fields(header)
-	// Only a list of parameters, as under Digest, may hold any text.
-	lower := strings.ToLower(header)
-	isList := strings.Contains(header, `="`) && !strings.HasPrefix(lower, "basic") && !strings.Contains(lower, "bearer")
-	if !isList && !fold.IsPlain(strings.ReplaceAll(header, "\t", " ")) {
+	if !fold.IsPlain(strings.ReplaceAll(header, "\t", " ")) && !isParameterList(header) {
 		return "", errCredentials
 	}
 	if len(words) < 2 {
@@ -46,6 +43,12 @@ func credential(header string) (string, error) {
 		return "", errBearerToken
 	}
 	return strings.Join(words, " "), nil
+}
+
+// isParameterList is true of the only credentials that may hold any text, as under Digest.
+func isParameterList(header string) bool {
+	lower := strings.ToLower(header)
+	return strings.Contains(header, `="`) && !strings.HasPrefix(lower, "basic") && !strings.Contains(lower, "bearer")
 }
 
 // Most decoders skip what is not base64, so only the plain form says who logs in.

@@ -88,7 +88,7 @@ func (p pairReader) read(pair string) error {
 		return err
 	}
 	// To Express, the name goes on up to a later "]=".
-	endsName := strings.Contains(rawValue, "]=") || strings.Contains(rawValue, "%5D=") || strings.Contains(rawValue, "%5d=")
+	endsName := strings.Contains(rawValue, "=") && (strings.Contains(rawValue, "]=") || strings.Contains(rawValue, "%5D=") || strings.Contains(rawValue, "%5d="))
 	if endsName && (found || p.field.starts(name)) {
 		return errEscape
 	}

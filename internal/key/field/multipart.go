@@ -38,10 +38,11 @@ func (s *search) inMultipart(body, contentType string) error {
 	if !ok {
 		return errBoundary
 	}
-	sections := strings.SplitN(body, "--"+boundary, maxFields+3)
-	if len(sections) > maxFields+2 {
+	delimiter := "--" + boundary
+	if strings.Count(body, delimiter) > maxFields+1 {
 		return errManyFields
 	}
+	sections := strings.Split(body, delimiter)
 	preamble, last := sections[0], len(sections)-1
 	epilogue, closed := strings.CutPrefix(sections[last], "--")
 	if last == 0 || !closed || preamble != "" && !strings.HasSuffix(preamble, crlf) || strings.Contains(preamble+epilogue, ":") {

@@ -57,7 +57,7 @@ func readPartHeader(header string) (p partHeader, err error) {
 // readDisposition takes one plain name, among parameters such as a file's name.
 func (p *partHeader) readDisposition(value string) (plain bool) {
 	kind, rest, _ := strings.Cut(value, ";")
-	if !httpguts.ValidHeaderFieldName(strings.TrimSpace(kind)) || countNames(value) > 1 {
+	if !httpguts.ValidHeaderFieldName(strings.TrimSpace(kind)) || countNames(lowerASCII(value)) > 1 {
 		return false
 	}
 	for parameters := 0; strings.TrimSpace(rest) != ""; parameters++ {
@@ -111,9 +111,7 @@ func cutParameter(list string) (key, text, rest string, ok bool) {
 // countNames counts what Rust's multer could take for the parameter: the word before an equals
 // sign, and after a space, a semicolon or the word itself, also within quotes.
 func countNames(disposition string) (n int) {
-	pieces := strings.Split(lowerASCII(disposition), "name")
-	for i, after := range pieces[1:] {
-		before := pieces[i]
+	for before, after, found := strings.Cut(disposition, "name"); found; before, after, found = strings.Cut(after, "name") {
 		standsAlone := before == "" || strings.ContainsAny(before[len(before)-1:], " \t;")
 		if standsAlone && strings.HasPrefix(strings.TrimLeft(after, " \t"), "=") {
 			n++

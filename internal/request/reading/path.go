@@ -23,7 +23,7 @@ var (
 // (not by Express). A slash or dot that is only text stays escaped, so that no
 // later cleaning touches it.
 func OtherPaths(u *url.URL) []string {
-	if u.RawPath == "" && !strings.ContainsAny(u.Path, `;\`) && !strings.Contains(u.Path, "/.") {
+	if u.RawPath == "" && isPlain(u.Path) {
 		return nil
 	}
 	sent := withVariants([]string{u.EscapedPath()}, func(p string) string { return parameters.ReplaceAllString(p, "") })
@@ -44,6 +44,17 @@ func OtherPaths(u *url.URL) []string {
 		}
 	}
 	return distinct[1:]
+}
+
+// isPlain reports whether a path has no semicolon, backslash or segment that starts with a dot.
+// It is one pass, since each handler asks it of each request.
+func isPlain(path string) bool {
+	for i := range len(path) {
+		if b := path[i]; b == ';' || b == '\\' || b == '.' && i > 0 && path[i-1] == '/' {
+			return false
+		}
+	}
+	return true
 }
 
 func withVariants(paths []string, vary func(string) string) []string {

@@ -90,7 +90,7 @@ func respellings(r *http.Request) (others []*http.Request) {
 // otherQueries leaves out what Go cannot parse. Caddy's query matcher would match
 // nothing for one bad pair, while backends read the good ones.
 func otherQueries(query string) []string {
-	if !strings.ContainsAny(query, "%;") {
+	if !strings.Contains(query, "%") && !strings.Contains(query, ";") {
 		return nil
 	}
 	if _, err := url.ParseQuery(query); err == nil {
