@@ -66,7 +66,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: caddy
-          image: registry.example.com/sluice:1
+          image: example.com/sluice:1
           env:
             - name: REDIS_URL
               valueFrom:
