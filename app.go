@@ -36,8 +36,9 @@ type App struct {
 	servers  map[*caddyhttp.Server]*server
 	warnings *audit.Warnings // nil until there is a server
 	// definitions is nil until a zone is used by name.
-	definitions config.Definitions
-	started     sync.Once
+	definitions   config.Definitions
+	shutdownDelay caddy.Duration
+	started       sync.Once
 }
 
 // CaddyModule returns the Caddy module information.
@@ -75,6 +76,7 @@ func (a *App) Start() error {
 // start may also be called for by a request, since Caddy may start its servers before this app.
 func (a *App) start() {
 	a.engine.SetCaps(a.MaxKeys, a.MaxWaiting)
+	a.exitDelay.Store(int64(a.shutdownDelay))
 	a.openState()
 	a.backend.Start()
 }

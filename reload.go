@@ -3,6 +3,7 @@ package sluice
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -34,6 +35,8 @@ type nodeState struct {
 	bodies   *buffer.Pool
 	metered  cutoff.List
 	backends *caddy.UsagePool // of *sharedBackend, by backendID
+	// exitDelay is the running config's shutdown_delay, in which Caddy still takes new requests.
+	exitDelay atomic.Int64
 }
 
 // takeOverState makes the state if no app has yet. No app gives it up, so that taking
@@ -55,7 +58,15 @@ func (s *nodeState) closeOnExit() {
 	for !caddy.Exiting() {
 		time.Sleep(exitPoll)
 	}
+	time.Sleep(time.Duration(s.exitDelay.Load()))
 	s.engine.Close()
+	// By default Caddy waits for an open request until it is killed, and no Cleanup runs.
+	s.backends.Range(func(_, backend any) bool {
+		if leases := backend.(*sharedBackend).Leases; leases != nil {
+			leases.HandBack()
+		}
+		return true
+	})
 }
 
 // Destruct is what a pool asks of its values. It is never called.

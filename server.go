@@ -39,6 +39,9 @@ func (a *App) serverOf(ctx caddy.Context) (*server, error) {
 	if a.warnings == nil {
 		a.warnings = audit.NewWarnings(ctx.Logger())
 	}
+	if module, err := ctx.AppIfConfigured("http"); err == nil {
+		a.shutdownDelay = module.(*caddyhttp.App).ShutdownDelay
+	}
 
 	tree := audit.ReadTree(httpServer)
 	a.servers[httpServer] = &server{

@@ -81,6 +81,7 @@ func TestBanOfARangeHoldsInEveryHandlerButNotForTheExempt(t *testing.T) {
 		f.admits(get("/b", from("203.0.113.9")), 1, 1)
 		f.makes(1, "ban", "--ip", "203.0.113.77/24", "--for", "1h")
 		f.makes(2, "ban", "--ip", "2001:DB8::1", "--for", "2h")
+		f.nodes[0].awaitMetric(decisions("banned_ip", "refused"), 0)
 		for ip, status := range map[string]int{"203.0.113.9": 429, "64:ff9b::203.0.113.9": 429, "203.0.114.9": 200, "2001:db8::ffff": 429, "2001:db8:0:1::1": 200} {
 			for _, path := range []string{"/a", "/a/x", "/b"} {
 				f.next().expect(get(path, from(ip)), status)

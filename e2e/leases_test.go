@@ -114,6 +114,28 @@ func TestReloadAndExitStrandNoLease(t *testing.T) {
 	}
 }
 
+func TestANodeThatIsKilledInItsGracePeriodStrandsNoLease(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Start(t)
+	stuck := start(t, config(faultStore(redis.URL()), leasedSite+"\nhandle /open {\nreverse_proxy {$APP}\n}"), startBackend(t, func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	stuck.AwaitLog("connected to Redis")
+	open, err := stuck.client.Do(stuck.request(t.Context(), get("/open", faultBob.headers...)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer open.Body.Close()
+	sent := stuck.earnLease(faultAnn)
+
+	stuck.Signal(syscall.SIGTERM)
+	// A lease that is not handed back lasts for longer.
+	await.Until(t, 10*time.Second, "the lease to go back", func() bool { return stuck.metric("leases") == 0 })
+	stuck.Kill()
+	faultStart(t, faultStore(redis.URL()), leasedSite).leaves(faultAnn, 899-sent)
+}
+
 func TestPausedHolderDelaysOneRequest(t *testing.T) {
 	t.Parallel()
 	url := redistest.Start(t).URL()

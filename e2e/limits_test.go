@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -317,6 +318,16 @@ func TestHeldRequests(t *testing.T) {
 	slow.are(2, 429)
 }
 
+func TestRequestsStillWaitDuringTheShutdownDelay(t *testing.T) {
+	t.Parallel()
+	// The clock is the real one, since the wait has to outlast the poll that notices an exit.
+	s := start(t, "{\nshutdown_delay 1h\n}\n{$SITE} {\n"+limited("slow", "key static", "events 1", "window 1h", "delay 600ms")+"}")
+	s.Signal(syscall.SIGTERM)
+	s.AwaitLog("shutdown scheduled")
+	s.expect(get("/slow"), 200, 200, 429)
+	s.Kill()
+}
+
 func TestMemoryZoneStaysOutOfRedis(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
@@ -327,6 +338,9 @@ func TestMemoryZoneStaysOutOfRedis(t *testing.T) {
 	second.AwaitLog("connected to Redis")
 	if keys := redis.Client().DBSize(t.Context()).Val(); keys != 0 {
 		t.Errorf("%d keys in Redis", keys)
+	}
+	if second.metric(`crowded_out{zone="local"}`) != -1 {
+		t.Error("the metrics take the zone for one in Redis")
 	}
 }
 

@@ -6,7 +6,7 @@ name: sluice
 x-node: &node
   build: ../..
   restart: unless-stopped
-  # Longer than the Caddyfile's grace_period, so that a node gives its leases back.
+  # Longer than the Caddyfile's grace_period, so that a node exits before it is killed.
   stop_grace_period: 10s
   depends_on:
     redis:

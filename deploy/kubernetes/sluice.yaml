@@ -56,7 +56,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9180"
     spec:
-      # Longer than shutdown_delay and grace_period together, so that leases go back.
+      # Longer than shutdown_delay and grace_period together, so that a pod exits before it is killed.
       terminationGracePeriodSeconds: 35
       automountServiceAccountToken: false
       securityContext:
