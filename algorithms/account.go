@@ -80,7 +80,7 @@ func (a *Account) Reserve(l *Limit, now Micros, cost int64, slot Ticket, r *Resu
 	r.Reserved, r.Used, r.Reset = true, r.Used+cost, a.reset(l, now)
 	if l.Reserves == Pending {
 		r.Pending += cost
-		a.Pend(now, cost)
+		a.AddPending(now, cost)
 	}
 	return ticket
 }
@@ -90,7 +90,8 @@ func (a *Account) Reserve(l *Limit, now Micros, cost int64, slot Ticket, r *Resu
 func (a *Account) Ban(l *Limit, now Micros, r *Result) bool {
 	// A meter's reservation is a guess, and one that does not fit is no offence.
 	hasQuotaLeft := l.Metered && r.Used-r.Pending < l.Capacity()
-	if r.Verdict != Refused || l.Ban == 0 || r.Ban > 0 || hasQuotaLeft {
+	isOffence := r.Verdict == Refused && !hasQuotaLeft
+	if !isOffence || l.Ban == 0 || r.Ban > 0 {
 		return false
 	}
 	a.bannedUntil = now + l.Ban
@@ -98,8 +99,13 @@ func (a *Account) Ban(l *Limit, now Micros, r *Result) bool {
 	return true
 }
 
-// Keep makes a reservation final.
-func (a *Account) Keep(l *Limit, now Micros, cost int64) {
+// AddPending notes that a cost which has been charged is yet to be settled.
+func (a *Account) AddPending(now Micros, cost int64) {
+	a.pending, a.pendingUntil = a.pendingAt(now)+cost, now+pendingTime
+}
+
+// EndPending notes that a cost has been settled, and leaves the usage as it is.
+func (a *Account) EndPending(l *Limit, now Micros, cost int64) {
 	if l.Reserves == Pending {
 		a.pending = max(0, a.pendingAt(now)-cost)
 	}
@@ -109,7 +115,7 @@ func (a *Account) Keep(l *Limit, now Micros, cost int64) {
 // back, as far as it still counts. What it is more is charged where the cost was, whether
 // or not it fits; without a ticket, it is charged now.
 func (a *Account) Settle(l *Limit, now Micros, cost, amount int64, ticket Ticket) {
-	a.Keep(l, now, cost)
+	a.EndPending(l, now, cost)
 	if amount < cost {
 		a.usage(l).refund(l, now, cost-amount, ticket)
 	} else if amount > cost {
@@ -118,7 +124,8 @@ func (a *Account) Settle(l *Limit, now Micros, cost, amount int64, ticket Ticket
 }
 
 func (a *Account) chargeExtra(l *Limit, now Micros, extra int64, ticket Ticket) {
-	switch extra = min(extra, maxUsage-a.Used(l, now)); {
+	extra = min(extra, maxUsage-a.Used(l, now))
+	switch {
 	case extra <= 0:
 	case ticket == 0:
 		a.Charge(l, now, extra)
@@ -143,13 +150,8 @@ func (a *Account) Charge(l *Limit, at Micros, cost int64) { a.usage(l).charge(l,
 // Used is the units that count now.
 func (a *Account) Used(l *Limit, now Micros) int64 { return a.usage(l).look(l, now, 0).used }
 
-// IsBanned does not know whether the limit still has a ban.
+// IsBanned reports whether a ban is running, even if the limit no longer has one.
 func (a *Account) IsBanned(now Micros) bool { return a.bannedUntil > now }
-
-// Pend notes that a cost which has been charged is yet to be settled.
-func (a *Account) Pend(now Micros, cost int64) {
-	a.pending, a.pendingUntil = a.pendingAt(now)+cost, now+pendingTime
-}
 
 // Expires is when the account becomes the same as an unused one.
 func (a *Account) Expires(l *Limit) Micros { return max(a.usage(l).wholeAt(l), a.bannedUntil) }

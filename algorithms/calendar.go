@@ -47,7 +47,7 @@ func (c *Calendar) WindowAt(at Micros) (start, end Micros) {
 	return edges[1], edges[2]
 }
 
-// EdgesAround returns those of an instant's window, and of the one before and after.
+// EdgesAround returns the four edges of an instant's window and its two neighbours.
 func (c *Calendar) EdgesAround(at Micros) [4]Micros {
 	if known := c.latest.Load(); known != nil && known[1] <= at && at < known[2] {
 		return *known
@@ -67,7 +67,8 @@ func (c *Calendar) find(at Micros) (start, end Micros) {
 		return c.edge(today, -1), start
 	}
 	// Where clocks go back over midnight, the date is behind the window for an hour.
-	if end = c.edge(today, 1); end <= at {
+	end = c.edge(today, 1)
+	if end <= at {
 		return end, c.edge(today, 2)
 	}
 	return start, end

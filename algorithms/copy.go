@@ -27,7 +27,7 @@ const headerMark, headerSize = '+', 25
 //
 // Other nodes' pending reservations are left out. The copy could not learn how they
 // end, and would come to take them for spent.
-func (a *Account) Adopt(l *Limit, now Micros, s Snapshot) (whole bool) {
+func (a *Account) Adopt(l *Limit, now Micros, s Snapshot) (datesKnown bool) {
 	var pending int64
 	a.bannedUntil = 0
 	if len(s.Value) >= headerSize && s.Value[0] == headerMark {
@@ -37,11 +37,11 @@ func (a *Account) Adopt(l *Limit, now Micros, s Snapshot) (whole bool) {
 		}
 		s.Value = s.Value[headerSize:]
 	}
-	whole = a.usage(l).(decoder).decode(l, s)
+	datesKnown = a.usage(l).(decoder).decode(l, s)
 	if foreign := pending - a.pendingAt(now); foreign > 0 {
 		a.state.shed(l, now, foreign)
 	}
-	return whole
+	return datesKnown
 }
 
 // AdoptSlots is Adopt for slots, of which a result tells all that a copy needs.
@@ -57,7 +57,7 @@ func (a *Account) AdoptSlots(l *Limit, now Micros, used int64) {
 func (a *Account) Shed(l *Limit, now Micros, cost int64) { a.usage(l).shed(l, now, cost) }
 
 type decoder interface {
-	decode(l *Limit, s Snapshot) (whole bool)
+	decode(l *Limit, s Snapshot) (datesKnown bool)
 }
 
 func double(b []byte) int64   { return int64(math.Float64frombits(binary.BigEndian.Uint64(b))) }

@@ -8,14 +8,16 @@ const logHeadSize, wideLog = 12, 1 << 31
 // gapGrains is how many times in a window a copy keeps for the pages that it was not sent.
 const gapGrains = 64
 
-func (g *slidingLog) decode(l *Limit, s Snapshot) (whole bool) {
-	c := logCopier{limit: l, whole: true, log: slidingLog{last: instant(s.Value), entries: g.entries[:0]}}
+func (g *slidingLog) decode(l *Limit, s Snapshot) (datesKnown bool) {
+	c := logCopier{limit: l, datesKnown: true, log: slidingLog{last: instant(s.Value), entries: g.entries[:0]}}
 	c.totalSize, c.wrap = 4, 1<<32
 	if count(s.Value[8:logHeadSize]) >= wideLog {
 		c.totalSize, c.wrap = 8, huge
 	}
 	if len(s.Pages) > 0 {
-		c.known, c.log.entries = *g, make([]logEntry, 0, (len(s.Pages)+len(s.Value))/(8+c.totalSize)+min(len(g.entries), gapGrains))
+		c.known = *g
+		sent := (len(s.Pages) + len(s.Value)) / (8 + c.totalSize)
+		c.log.entries = make([]logEntry, 0, sent+min(len(g.entries), gapGrains))
 	}
 	for pages := s.Pages; len(pages) > 0; {
 		size := binary.BigEndian.Uint32(pages)
@@ -24,7 +26,7 @@ func (g *slidingLog) decode(l *Limit, s Snapshot) (whole bool) {
 	}
 	c.addPage(s.Value[logHeadSize:])
 	*g = c.log
-	return c.whole
+	return c.datesKnown
 }
 
 // A logCopier builds a log from some of its pages. Their running totals tell how much
@@ -36,7 +38,7 @@ type logCopier struct {
 	wrap       int64
 	total      int64 // Redis's running total so far
 	started    bool
-	whole      bool
+	datesKnown bool
 }
 
 func (c *logCopier) addPage(page []byte) {
@@ -60,24 +62,29 @@ func (c *logCopier) addPage(page []byte) {
 	}
 }
 
-// fillGap dates at the end of the gap what the known copy does not explain.
+// fillGap adds the units of the pages that were not sent. They get the known copy's times
+// as far as that has them, and the rest get the end of the gap.
 func (c *logCopier) fillGap(units int64, end Micros) {
 	grain, all := max(1, c.limit.Window/gapGrains), units
-	for i := c.known.firstAfter(c.log.newest()); i < len(c.known.entries) && c.known.entries[i].at < end && units > 0; i++ {
+	for i := c.known.firstAfter(c.log.newest()); i < len(c.known.entries); i++ {
 		entry := c.known.entries[i]
+		if entry.at >= end || units <= 0 {
+			break
+		}
 		some := min(units, entry.total-c.known.totalBefore(i))
-		c.add(entry.at, some, units < all && entry.at/grain == c.log.newest()/grain)
+		sharesGrain := units < all && entry.at/grain == c.log.newest()/grain
+		c.add(entry.at, some, sharesGrain)
 		units -= some
 	}
 	c.add(end, units, false)
 	guessedFarOff := units*gapGrains > c.limit.Capacity() && end-c.known.last > c.limit.Window/16
-	c.whole = c.whole && !guessedFarOff
+	c.datesKnown = c.datesKnown && !guessedFarOff
 }
 
 // add keeps the log in order and its totals in range, even if Redis's is damaged.
 func (c *logCopier) add(at Micros, units int64, merge bool) {
 	g := &c.log
-	total := g.totalBefore(len(g.entries))
+	total := g.total()
 	units = min(units, 4*MaxEvents-total)
 	if units <= 0 {
 		return

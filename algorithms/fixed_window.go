@@ -13,7 +13,8 @@ func (w *fixedWindow) look(l *Limit, now Micros, cost int64) (v view) {
 	if now >= w.end {
 		return v
 	}
-	if v.used = w.count; v.used+cost > l.Capacity() {
+	v.used = w.count
+	if v.used+cost > l.Capacity() {
 		v.retryAt = w.end
 	}
 	return v
@@ -39,8 +40,9 @@ func (w *fixedWindow) refund(l *Limit, now Micros, cost int64, ticket Ticket) {
 
 // The account may have lost the window that paid, to a reset or with Redis's data.
 func (w *fixedWindow) surcharge(l *Limit, now Micros, extra int64, ticket Ticket) {
-	if with := *w; with.charge(l, now, extra, 0) == ticket {
-		*w = with
+	charged := *w
+	if charged.charge(l, now, extra, 0) == ticket {
+		*w = charged
 	}
 }
 

@@ -18,7 +18,7 @@ const (
 // resolution of Redis's clock.
 type Micros int64
 
-// grains is the number of them in a limit's span.
+// grains is how many times a limit's Grain goes into its Span.
 const grains = 1000
 
 // Second is one second.
@@ -70,11 +70,12 @@ const (
 	Slot
 )
 
-// Equal is for limits that are made for each request, or again by a reload.
+// Equal compares by value, since a limit may be made for each request, or again by a reload.
 func (l *Limit) Equal(other *Limit) bool {
 	return l == other || l.Events == other.Events && l.Burst == other.Burst && l.Algorithm == other.Algorithm &&
 		l.Window == other.Window && l.MaxWait == other.MaxWait && l.Ban == other.Ban && l.Reserves == other.Reserves &&
-		l.AwaitsPending == other.AwaitsPending && l.Metered == other.Metered && slices.Equal(l.Delays, other.Delays) && l.Calendar.equal(other.Calendar)
+		l.AwaitsPending == other.AwaitsPending && l.Metered == other.Metered &&
+		slices.Equal(l.Delays, other.Delays) && l.Calendar.equal(other.Calendar)
 }
 
 // WithEvents returns a limit that differs in its events, and in a burst that is scaled like them.

@@ -1,6 +1,9 @@
 package algorithms
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // NoEvents is what a Load needs if no Events would do, since a burst is too small.
 const NoEvents = MaxEvents + 1
@@ -38,7 +41,9 @@ func (d *Load) Needs(l *Limit, now Micros, cost int64, fixedBurst bool) int64 {
 		events, extra = 1, cost-l.Burst
 	}
 	for _, corner := range d.corners {
-		switch owed, span := d.total-corner.total+extra, now-corner.at+ahead; {
+		owed := d.total - corner.total + extra
+		span := now - corner.at + ahead
+		switch {
 		case owed <= 0:
 		case span == 0:
 			return NoEvents
@@ -72,8 +77,11 @@ func (d *Load) addCorner(l *Limit, next logEntry, events int64) {
 	if n > 0 && d.corners[n-1].at == next.at {
 		return
 	}
-	for n > 1 && !isSteeper(d.corners[n-1], next, d.corners[n-1].total-d.corners[n-2].total, d.corners[n-1].at-d.corners[n-2].at) {
-		n--
+	for ; n > 1; n-- {
+		before, last := d.corners[n-2], d.corners[n-1]
+		if isSteeper(last, next, last.total-before.total, last.at-before.at) {
+			break
+		}
 	}
 	d.corners = append(d.corners[:n], next)
 
@@ -81,7 +89,7 @@ func (d *Load) addCorner(l *Limit, next logEntry, events int64) {
 	for refilled < n && !isSteeper(d.corners[refilled], d.corners[refilled+1], events, l.Window) {
 		refilled++
 	}
-	d.corners = d.corners[:copy(d.corners, d.corners[refilled:])]
+	d.corners = slices.Delete(d.corners, 0, refilled)
 }
 
 // isSteeper reports whether the total grows faster between two points than by some units in a span.

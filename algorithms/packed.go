@@ -50,7 +50,7 @@ func (c *concurrency) unpack(Packed) {
 const packedEntries = 2
 
 func (g *slidingLog) pack() (p Packed, fits bool) {
-	if len(g.entries) > packedEntries || g.totalBefore(len(g.entries))-g.before > math.MaxUint32 {
+	if len(g.entries) > packedEntries || g.total()-g.before > math.MaxUint32 {
 		return p, false
 	}
 	p[0] = int64(g.last)

@@ -15,7 +15,7 @@ type Saved struct {
 	Log []int64
 }
 
-// Algorithm is that of an account which has been used.
+// Algorithm returns the one that the account counts by, or nil if it has never been used.
 func (a *Account) Algorithm() *Algorithm { return byState()[reflect.TypeOf(a.state)] }
 
 var byState = sync.OnceValue(func() map[reflect.Type]*Algorithm {
@@ -26,15 +26,16 @@ var byState = sync.OnceValue(func() map[reflect.Type]*Algorithm {
 	return index
 })
 
-// Save is not for an account of slots.
+// Save returns the account as it is kept on disk. It must not be one of slots.
 func (a *Account) Save() *Saved {
-	s := &Saved{Algorithm: a.Algorithm().Name, BannedUntil: a.bannedUntil}
-	var fits bool
-	if s.Packed, fits = a.state.pack(); fits {
+	packed, fits := a.state.pack()
+	s := &Saved{Algorithm: a.Algorithm().Name, BannedUntil: a.bannedUntil, Packed: packed}
+	if fits {
 		return s
 	}
 	g := a.state.(*slidingLog)
-	s.Packed, s.Log = Packed{int64(g.last)}, make([]int64, 0, 2*len(g.entries))
+	s.Packed = Packed{int64(g.last)}
+	s.Log = make([]int64, 0, 2*len(g.entries))
 	for i, entry := range g.entries {
 		s.Log = append(s.Log, int64(entry.at), entry.total-g.totalBefore(i))
 	}
@@ -51,7 +52,7 @@ func (s *Saved) Restore() *Account {
 	a.state.unpack(s.Packed)
 	if g, isLog := a.state.(*slidingLog); isLog {
 		for i := 0; i+1 < len(s.Log); i += 2 {
-			g.entries = append(g.entries, logEntry{at: Micros(s.Log[i]), total: g.totalBefore(len(g.entries)) + s.Log[i+1]})
+			g.entries = append(g.entries, logEntry{at: Micros(s.Log[i]), total: g.total() + s.Log[i+1]})
 		}
 	}
 	return a

@@ -35,7 +35,8 @@ func (c *slidingCounter) look(l *Limit, now Micros, cost int64) view {
 	}
 	fading, goneAt := s.current, s.end(l)+l.Window
 	if s.current <= room {
-		fading, goneAt, room = s.previous, s.end(l), room-s.current
+		fading, goneAt = s.previous, s.end(l)
+		room -= s.current
 	}
 	overlap, _ := mulDiv(room, int64(l.Window), fading)
 	v.retryAt = goneAt - Micros(overlap)

@@ -26,6 +26,9 @@ func (g *slidingLog) totalBefore(i int) int64 {
 	return g.entries[i-1].total
 }
 
+// total is the running total after the newest entry.
+func (g *slidingLog) total() int64 { return g.totalBefore(len(g.entries)) }
+
 func (g *slidingLog) firstAfter(instant Micros) int {
 	if len(g.entries) == 0 || g.entries[0].at > instant {
 		return 0
@@ -41,7 +44,7 @@ func (g *slidingLog) reaching(first int, units int64) int {
 
 func (g *slidingLog) look(l *Limit, now Micros, cost int64) view {
 	first := g.firstAfter(max(now, g.last) - l.Window)
-	v := view{used: g.totalBefore(len(g.entries)) - g.totalBefore(first)}
+	v := view{used: g.total() - g.totalBefore(first)}
 	if excess := v.used + cost - l.Capacity(); excess > 0 {
 		v.retryAt = g.entries[g.reaching(first, excess)].at + l.Window
 	}
@@ -51,8 +54,9 @@ func (g *slidingLog) look(l *Limit, now Micros, cost int64) view {
 func (g *slidingLog) charge(l *Limit, now Micros, cost int64, _ Ticket) Ticket {
 	g.last = max(now, g.last)
 	g.dropFirst(g.firstAfter(g.last - l.Window))
-	if n := len(g.entries); n == 0 || g.newest() != g.last && !g.sharesEntry(l) {
-		g.entries = append(g.entries, logEntry{total: g.totalBefore(n)})
+	joinsNewest := len(g.entries) > 0 && (g.newest() == g.last || g.sharesEntry(l))
+	if !joinsNewest {
+		g.entries = append(g.entries, logEntry{total: g.total()})
 	}
 	entry := &g.entries[len(g.entries)-1]
 	entry.at, entry.total = g.last, entry.total+cost
@@ -62,7 +66,7 @@ func (g *slidingLog) charge(l *Limit, now Micros, cost int64, _ Ticket) Ticket {
 // sharesEntry keeps short a log whose charges may be refunded, since a refund changes all
 // later totals.
 func (g *slidingLog) sharesEntry(l *Limit) bool {
-	return l.Reserves == Pending && g.totalBefore(len(g.entries))-g.before >= grains && l.SameGrain(g.newest(), g.last)
+	return l.Reserves == Pending && g.total()-g.before >= grains && l.SameGrain(g.newest(), g.last)
 }
 
 // newest is the time of the newest entry, or 0.
@@ -103,7 +107,8 @@ func (g *slidingLog) surcharge(l *Limit, now Micros, extra int64, ticket Ticket)
 	}
 	i, found := g.entryOf(l, ticket)
 	if !found {
-		g.last, g.entries = max(g.last, at), slices.Insert(g.entries, i, logEntry{at: at, total: g.totalBefore(i)})
+		g.last = max(g.last, at)
+		g.entries = slices.Insert(g.entries, i, logEntry{at: at, total: g.totalBefore(i)})
 	}
 	g.addTo(i, extra)
 }
@@ -122,7 +127,7 @@ func (g *slidingLog) refund(l *Limit, _ Micros, cost int64, ticket Ticket) {
 // The newest units go, since a refund is the likely cause.
 func (g *slidingLog) shed(l *Limit, now Micros, units int64) {
 	first := g.firstAfter(max(now, g.last) - l.Window)
-	keep := g.totalBefore(len(g.entries)) - g.totalBefore(first) - units
+	keep := g.total() - g.totalBefore(first) - units
 	if keep <= 0 {
 		g.entries = nil
 		return

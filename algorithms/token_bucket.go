@@ -76,7 +76,8 @@ func (b *tokenBucket) surcharge(l *Limit, now Micros, extra int64, _ Ticket) {
 
 func (b *tokenBucket) shed(l *Limit, now Micros, units int64) {
 	*b = b.at(l, now)
-	if b.tokens -= units; b.tokens < 0 {
+	b.tokens -= units
+	if b.tokens < 0 {
 		b.tokens, b.fraction = 0, 0
 	}
 }

@@ -32,8 +32,8 @@ func (s *Store) follow(rows *table.Rows, row *table.Row, result *store.Result, o
 	}
 	grown, isFirst := int64(0), row.Copy.Sequence == 0
 	if isNews {
-		var whole bool
-		if grown, whole = adopt(rows, row, result); !whole {
+		var datesKnown bool
+		if grown, datesKnown = adopt(rows, row, result); !datesKnown {
 			s.want(s.recordFor(row, &result.Check))
 		}
 	}
@@ -46,21 +46,21 @@ func (s *Store) follow(rows *table.Rows, row *table.Row, result *store.Result, o
 
 // adopt copies a reply's snapshot, and charges that with what the journal still has. It
 // returns by how much the usage has grown, and whether the copy knows all its dates.
-func adopt(rows *table.Rows, row *table.Row, result *store.Result) (grown int64, whole bool) {
+func adopt(rows *table.Rows, row *table.Row, result *store.Result) (grown int64, datesKnown bool) {
 	reply, limit := result.Reply, result.Limit
 	if len(reply.Snapshot.Value) == 0 {
 		return 0, true
 	}
 	before := row.Account.Used(limit, reply.At)
 	setClock(rows, row, reply)
-	whole, row.Copy.Stranded = row.Account.Adopt(limit, reply.At, reply.Snapshot), reply.Snapshot.Stranded
+	datesKnown, row.Copy.Stranded = row.Account.Adopt(limit, reply.At, reply.Snapshot), reply.Snapshot.Stranded
 	if r := recordOf(row); r != nil {
 		r.guessed = 0
 		for _, spend := range r.journal.spends {
 			row.Account.Charge(limit, spend.At+row.Copy.Skew, spend.Units)
 		}
 	}
-	return row.Account.Used(limit, reply.At) - before, whole
+	return row.Account.Used(limit, reply.At) - before, datesKnown
 }
 
 // setClock takes the store's clock for as far ahead as it can be. So a lease ends in time,

@@ -226,7 +226,7 @@ func (s *Store) noteAnswer(rows *table.Rows, row *table.Row, result *store.Resul
 		// The node's own slots are kept by name, so that it can free them in an outage.
 		row.Account.Renew(result.Limit, row.Now, result.Receipt().Ticket())
 	case result.Limit.Reserves == algorithms.Pending:
-		row.Account.Pend(row.Now, result.Cost)
+		row.Account.AddPending(row.Now, result.Cost)
 		fallthrough
 	default:
 		own = result.Cost

@@ -105,12 +105,12 @@ func (s *Store) noteSettlement(rows *table.Rows, row *table.Row, settled *store.
 	copyKnowsMore := r != nil && r.needsSync()
 	switch {
 	case change < 0 && limit.Reserves == algorithms.Pending && result.Err != nil:
-		row.Account.Keep(limit, row.Now, settled.Cost)
+		row.Account.EndPending(limit, row.Now, settled.Cost)
 		row.Account.Shed(limit, row.Now, -change)
 	case limit.Reserves == algorithms.Slot || result.Err != nil || copyKnowsMore:
 		row.Account.Settle(limit, row.Now, settled.Cost, settled.Amount, settled.Ticket())
 	default:
-		row.Account.Keep(limit, row.Now, settled.Cost) // the snapshot has the change
+		row.Account.EndPending(limit, row.Now, settled.Cost) // the snapshot has the change
 	}
 
 	switch {
