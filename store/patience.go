@@ -26,7 +26,8 @@ func (p *Patience) Step() time.Duration { return max(0, min(p.left, p.timeout/pa
 
 // Waited counts a wait that was planned to take so long, unless it ended far too late.
 func (p *Patience) Waited(planned, took time.Duration) {
-	if late := took - planned; late > max(p.timeout/patienceSteps/2, 2*time.Millisecond) && p.excused < maxExcused {
+	wasHeldUp := took-planned > max(p.timeout/patienceSteps/2, 2*time.Millisecond)
+	if wasHeldUp && p.excused < maxExcused {
 		p.excused += took
 		return
 	}

@@ -42,13 +42,13 @@ func (c Check) Charge(units int64) Settlement {
 
 // The rest of this file is for stores, which write and read what is inside a receipt.
 
-// Issue gives a result the ticket of its reservation.
-func (r *Result) Issue(ticket algorithms.Ticket) { r.ticket = ticket }
+// SetTicket gives a result the ticket of its reservation.
+func (r *Result) SetTicket(ticket algorithms.Ticket) { r.ticket = ticket }
 
-// Date notes the node's steady time of a reservation that was made without the shared store.
-func (r *Result) Date(at algorithms.Micros) { r.spentAt = at }
+// SetSpentAt notes the node's steady time of a reservation that was made without the shared store.
+func (r *Result) SetSpentAt(at algorithms.Micros) { r.spentAt = at }
 
-// SpentAt is what Date was given, or 0.
+// SpentAt is what SetSpentAt was given, or 0.
 func (r Receipt) SpentAt() algorithms.Micros { return r.spentAt }
 
 // IsMetered reports whether a shared store keeps the reservation by its Request, and so can
@@ -57,8 +57,8 @@ func (r Receipt) IsMetered() bool {
 	return r.Limit.Metered && r.Limit.Reserves == algorithms.Pending && r.Cost > 0 && r.Request != 0
 }
 
-// Ticket is the one that the reservation was issued.
+// Ticket is what SetTicket was given.
 func (r Receipt) Ticket() algorithms.Ticket { return r.ticket }
 
-// Outage is that of the result which the receipt is from.
+// Outage is the shared store's error, if the reservation was made in an outage.
 func (r Receipt) Outage() error { return r.outage }

@@ -32,6 +32,9 @@ func (r *Result) Blocks() bool {
 // Failed reports whether the request lacks an answer that it needs.
 func (r *Result) Failed() bool { return r.Err != nil && !r.Zone.DryRun }
 
+// Unanswered reports whether the shared store has failed, even if the node's copy has answered.
+func (r *Result) Unanswered() bool { return r.Err != nil || r.Outage != nil }
+
 // Delay is how long an allowed request has to wait before it goes on, or would if
 // the zone were no dry run.
 func (r *Result) Delay() algorithms.Micros {
@@ -75,6 +78,16 @@ func (rs Results) Blocked() bool {
 func (rs Results) BlockedOrFailed() bool {
 	for i := range rs {
 		if rs[i].Blocks() || rs[i].Failed() {
+			return true
+		}
+	}
+	return false
+}
+
+// Unanswered reports whether the shared store has failed any of them.
+func (rs Results) Unanswered() bool {
+	for i := range rs {
+		if rs[i].Unanswered() {
 			return true
 		}
 	}

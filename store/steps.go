@@ -32,7 +32,8 @@ func Cancel(s Store, results Results) {
 	var cancelled []*Result
 	for i := range results {
 		if result := &results[i]; result.Reserved {
-			refunds, cancelled = append(refunds, result.Receipt().Refund()), append(cancelled, result)
+			refunds = append(refunds, result.Receipt().Refund())
+			cancelled = append(cancelled, result)
 		}
 	}
 	if len(refunds) == 0 {

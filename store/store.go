@@ -8,6 +8,8 @@ package store
 
 import (
 	"errors"
+	"fmt"
+	"math/rand/v2"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 )
@@ -74,9 +76,15 @@ func CheckOf[T Item](item T) Check { return item.check() }
 // MaxRequest is within what Lua's numbers hold exactly.
 const MaxRequest = 1 << 52
 
+// RandomID returns a number from 1 to MaxRequest, to name a request, a lease or a node.
+func RandomID() int64 { return 1 + rand.Int64N(MaxRequest) }
+
 // ErrNotApplied marks a failure after which the store is known to be unchanged.
 // After any other, the call may have run and must not be sent again.
 var ErrNotApplied = errors.New("not applied")
+
+// NotApplied marks a failure with ErrNotApplied.
+func NotApplied(cause error) error { return fmt.Errorf("%w (%w)", cause, ErrNotApplied) }
 
 // A Clock tells the time. Where one is optional, nil stands for the store's own.
 type Clock func() algorithms.Micros

@@ -125,5 +125,5 @@ func unchanged(err error) error {
 	if errors.Is(err, store.ErrNotApplied) {
 		return err
 	}
-	return fmt.Errorf("%w (%w)", err, store.ErrNotApplied)
+	return store.NotApplied(err)
 }

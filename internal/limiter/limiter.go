@@ -4,7 +4,6 @@
 package limiter
 
 import (
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -88,7 +87,7 @@ func (l *Limiter) At(t time.Time, f func()) { l.clock.At(t, f) }
 // begin gives the checks their request's number.
 func (l *Limiter) begin(checks []store.Check) Reservation {
 	l.open.Add(1)
-	request := 1 + rand.Int64N(store.MaxRequest)
+	request := store.RandomID()
 	for i := range checks {
 		checks[i].Request = request
 	}

@@ -124,14 +124,13 @@ func (rn *renewer) renew(batch []*renewal, now time.Time) {
 		receipts = append(receipts, r.receipts...)
 	}
 	results := rn.store.Renew(receipts)
-	missed := func(result store.Result) bool { return result.Err != nil || result.Outage != nil }
 
 	var ended []*renewal
 	rn.mu.Lock()
 	for _, r := range batch {
 		if _, running := rn.renewals[r]; !running {
 			ended = append(ended, r)
-		} else if !slices.ContainsFunc(results[:len(r.receipts)], missed) {
+		} else if !results[:len(r.receipts)].Unanswered() {
 			r.due = now.Add(renewInterval)
 		}
 		results = results[len(r.receipts):]

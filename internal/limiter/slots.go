@@ -116,8 +116,9 @@ func (ls *slotLines) pollInterval() time.Duration {
 // an outage it has kept none.
 func (a *admission) leaveSlotLine(i int, p *place, latest *store.Result) {
 	check, result := &a.checks[i], &a.Results[i]
-	if check.Waited > 0 && !latest.Reserved && latest.Err == nil && latest.Outage == nil {
-		latest.Issue(algorithms.Ticket(check.Request))
+	storeKeepsPlace := check.Waited > 0 && !latest.Reserved && !latest.Unanswered()
+	if storeKeepsPlace {
+		latest.SetTicket(algorithms.Ticket(check.Request))
 		a.waiter.store.Settle([]store.Settlement{latest.Receipt().Refund()})
 	}
 	var free int64

@@ -1,7 +1,7 @@
 package lease
 
 import (
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
@@ -25,7 +25,7 @@ const (
 	maxGiveUps = 2
 )
 
-var errLeasesOut = fmt.Errorf("the key's leases do not come back (%w)", store.ErrNotApplied)
+var errLeasesOut = store.NotApplied(errors.New("the key's leases do not come back"))
 
 // Reserve implements store.Store.
 func (s *Store) Reserve(checks []store.Check) store.Results { return s.decide(reserve, checks) }
@@ -125,8 +125,8 @@ func (d *decision) spend(rows *table.Rows) {
 // commit spends units that have been taken off a lease.
 func (s *Store) commit(rows *table.Rows, row *table.Row, r *record, result *store.Result) {
 	l, at := &r.lease, min(rows.Now, r.lease.ends-1)
-	result.Issue(row.Account.Reserve(result.Limit, at+row.Copy.Skew, result.Cost, 0, &result.Result))
-	result.Date(at)
+	result.SetTicket(row.Account.Reserve(result.Limit, at+row.Copy.Skew, result.Cost, 0, &result.Result))
+	result.SetSpentAt(at)
 	result.MayLag = l.shared
 	r.journal.add(result.Limit, at, row.Copy.Skew, result.Cost)
 	l.spent, l.spentAt, row.Refused = l.spent+result.Cost, at, false
@@ -164,7 +164,7 @@ func (d *decision) sync(rows *table.Rows, unsynced []int) {
 		if <-f.landed; f.err != nil {
 			// Whatever became of the report, the request itself has not been sent.
 			i := unsynced[n]
-			d.results[i] = store.Result{Check: d.checks[i], Err: fmt.Errorf("%w (%w)", f.err, store.ErrNotApplied)}
+			d.results[i] = store.Result{Check: d.checks[i], Err: store.NotApplied(f.err)}
 		}
 	}
 }
@@ -314,7 +314,7 @@ func (d *decision) count(waited bool) {
 	case d.verb != reserve:
 	case !waited:
 		sources.Lease.Add(1)
-	case slices.ContainsFunc(d.results, func(r store.Result) bool { return r.Err != nil || r.Outage != nil }):
+	case d.results.Unanswered():
 		sources.Fallback.Add(1)
 	default:
 		sources.Shared.Add(1)

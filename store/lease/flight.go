@@ -2,8 +2,6 @@ package lease
 
 import (
 	"errors"
-	"fmt"
-	"math/rand/v2"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -51,7 +49,7 @@ func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) 
 	case !asks:
 		l.end()
 	case isFirst:
-		*l = lease{id: 1 + rand.Int64N(store.MaxRequest), epoch: s.epoch.Load(), holder: s}
+		*l = lease{id: store.RandomID(), epoch: s.epoch.Load(), holder: s}
 		s.schedule.hold(l.id, r)
 	case rows.Now >= l.ends:
 		l.left = 0
@@ -129,7 +127,7 @@ func (s *Store) sendSettlements(flights []*flight) {
 		for i, settlement := range f.settlements {
 			err := results[i].Err
 			if again, isDue := stillDue(settlement, err); err != nil && isDue {
-				due, f.err = append(due, again), fmt.Errorf("%w (%w)", err, store.ErrNotApplied) // no report has been sent
+				due, f.err = append(due, again), store.NotApplied(err) // no report has been sent
 			}
 		}
 		results, f.settlements = results[f.taken:], due

@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"math/rand/v2"
 	"sync/atomic"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -22,7 +21,7 @@ type Node struct {
 }
 
 // NewNode keeps its copies in a table.
-func NewNode(t *table.Table) *Node { return &Node{table: t, id: 1 + rand.Int64N(store.MaxRequest)} }
+func NewNode(t *table.Table) *Node { return &Node{table: t, id: store.RandomID()} }
 
 // Unsent is what the shared store has missed.
 type Unsent struct{ Keys, Units, Settlements, Bans int64 }
@@ -64,7 +63,7 @@ var fleet = store.Check{
 
 func (n *Node) slot() store.Receipt {
 	held := store.Result{Check: fleet}
-	held.Issue(algorithms.Ticket(n.id))
+	held.SetTicket(algorithms.Ticket(n.id))
 	return held.Receipt()
 }
 

@@ -34,8 +34,8 @@ func (d *decision) fallBack(rows *table.Rows) (admitted bool) {
 		}
 		row.Refused = result.Verdict == algorithms.Refused
 		if admitted && d.verb == reserve && result.Verdict == algorithms.Allowed {
-			result.Issue(row.Account.Reserve(result.Limit, row.Now, result.Cost, algorithms.Ticket(result.Request), &result.Result))
-			result.Date(rows.Now)
+			result.SetTicket(row.Account.Reserve(result.Limit, row.Now, result.Cost, algorithms.Ticket(result.Request), &result.Result))
+			result.SetSpentAt(rows.Now)
 			// A pending reservation is spent once it is kept, and a slot gets there with its renewal.
 			if result.Limit.Reserves == algorithms.Final {
 				d.spendInOutage(rows, row, &result.Check, rows.Now, result.Outage)

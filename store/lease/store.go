@@ -100,11 +100,8 @@ func (s *Store) Close() {
 func (s *Store) Leases() int { return s.schedule.size() }
 
 func (s *Store) countFailure(results store.Results) {
-	for i := range results {
-		if (results[i].Err != nil || results[i].Outage != nil) && s.options.OnError != nil {
-			s.options.OnError()
-			return
-		}
+	if s.options.OnError != nil && results.Unanswered() {
+		s.options.OnError()
 	}
 }
 

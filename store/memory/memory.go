@@ -36,7 +36,7 @@ func (s *Store) decide(checks []store.Check, mayReserve bool) store.Results {
 		newlyRefused := r.Verdict == algorithms.Refused && !row.Refused
 		row.Refused = r.Verdict == algorithms.Refused
 		if admitted && r.Verdict == algorithms.Allowed {
-			r.Issue(row.Account.Reserve(r.Limit, row.Now, r.Cost, algorithms.Ticket(r.Request), &r.Result))
+			r.SetTicket(row.Account.Reserve(r.Limit, row.Now, r.Cost, algorithms.Ticket(r.Request), &r.Result))
 			row.Save(r.Used, 0)
 		} else if row.Account.Ban(r.Limit, row.Now, &r.Result) || newlyRefused {
 			row.Save(r.Used, 0)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/caddysluice/caddy-sluice/store"
 )
 
 const (
@@ -86,7 +88,7 @@ func (b *breaker) open(cause error) {
 	if b.retired {
 		return
 	}
-	next := &outage{cause: cause, err: notApplied(cause), since: time.Now()}
+	next := &outage{cause: cause, err: store.NotApplied(cause), since: time.Now()}
 	if current := b.outage.Load(); current != nil {
 		next.since = current.since
 	} else {

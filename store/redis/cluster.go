@@ -99,7 +99,7 @@ func (c cluster) sendEach(ops []op, items []item) store.Results {
 		results[i] = flight.lane.await(flight.request, &patience)[0]
 		c.follow(ops[i], items[i], &results[i], &patience)
 		if err := results[i].Err; ops[i] == opLook && err != nil && !errors.Is(err, store.ErrNotApplied) {
-			results[i].Err = notApplied(err) // a look changes nothing, even if it has run
+			results[i].Err = store.NotApplied(err) // a look changes nothing, even if it has run
 		}
 	}
 	return results

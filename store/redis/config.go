@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/url"
 	"strings"
@@ -97,7 +96,7 @@ func (c Config) parse() (*target, error) {
 	if c.Log == nil {
 		c.Log = zap.NewNop
 	}
-	t := &target{Config: c, url: options, addresses: append([]string{options.Addr}, c.Addresses...), holder: 1 + rand.Int64N(store.MaxRequest)}
+	t := &target{Config: c, url: options, addresses: append([]string{options.Addr}, c.Addresses...), holder: store.RandomID()}
 	t.sharded.Store(c.Cluster)
 	if err := t.checkTopology(); err != nil {
 		return nil, err

@@ -169,7 +169,7 @@ func (l *lane) take(r *request) bool {
 	}
 	err := l.breaker.err()
 	if err == nil && len(r.items) > 1 && l.target.sharded.Load() {
-		err = notApplied(errMisrouted) // it was queued before that was known
+		err = store.NotApplied(errMisrouted) // it was queued before that was known
 	}
 	if err != nil {
 		r.finish(err)
@@ -200,7 +200,7 @@ func (l *lane) exchange(calls []*call) (deferred []*call, inDoubt bool) {
 			l.breaker.record(err, c.callers())
 		}
 		if err != nil && !c.written || refusedWhole(err) {
-			err = notApplied(err)
+			err = store.NotApplied(err)
 		} else if err != nil {
 			inDoubt = true
 		}

@@ -117,7 +117,7 @@ func (l *lane) serveErrand(e *errand) {
 	_, err := pipe.Exec(ctx)
 	isBroken := lacksReply(err)
 	if refusedWhole(err) {
-		err = notApplied(err)
+		err = store.NotApplied(err)
 	}
 	if e.done <- err; isBroken {
 		l.probe()

@@ -25,7 +25,7 @@ func TestNodesTakeTurnsAtASlot(t *testing.T) {
 			if result.Err != nil || result.Reserved != want {
 				t.Fatalf("%s: %s: %+v", name, step, result)
 			}
-			result.Issue(algorithms.Ticket(request))
+			result.SetTicket(algorithms.Ticket(request))
 			return result
 		}
 		free := func(node *Store, r store.Result) { node.Settle([]store.Settlement{r.Receipt().Refund()}) }

@@ -33,15 +33,15 @@ const (
 )
 
 var (
-	errLate       = notApplied(errTimeout)
-	errDeferred   = notApplied(errors.New("the script has left it for the next call"))
+	errLate       = store.NotApplied(errTimeout)
+	errDeferred   = store.NotApplied(errors.New("the script has left it for the next call"))
 	errDamagedKey = errors.New("the script failed on this key")
 	errBadReply   = errors.New("the script's reply has the wrong size")
 
 	failures = map[byte]error{
 		verdictDeferred: errDeferred,
-		verdictMoving:   notApplied(errors.New("the key's leases or reservations are on their way to another shard")),
-		verdictCrowded:  notApplied(store.ErrCrowded),
+		verdictMoving:   store.NotApplied(errors.New("the key's leases or reservations are on their way to another shard")),
+		verdictCrowded:  store.NotApplied(store.ErrCrowded),
 		verdictLate:     errLate,
 		verdictFailed:   errDamagedKey,
 	}
@@ -108,7 +108,7 @@ func readNumber(b []byte) int64 { return int64(math.Float64frombits(binary.Littl
 
 func readResult(record []byte, into *store.Result) {
 	number := func(i int) int64 { return readNumber(record[2+8*i:]) }
-	into.Issue(algorithms.Ticket(number(0)))
+	into.SetTicket(algorithms.Ticket(number(0)))
 	if record[1] == reservedUnnamed {
 		into.Request = 0 // so that its settlement does not look for the key
 	}

@@ -2,7 +2,6 @@ package redis
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,11 +11,9 @@ import (
 
 var (
 	errTimeout = errors.New("no answer within the timeout")
-	errUnsent  = notApplied(errTimeout)
-	errClosed  = notApplied(errors.New("the store is closed"))
+	errUnsent  = store.NotApplied(errTimeout)
+	errClosed  = store.NotApplied(errors.New("the store is closed"))
 )
-
-func notApplied(cause error) error { return fmt.Errorf("%w (%w)", cause, store.ErrNotApplied) }
 
 // A request is one verb on its way through a lane.
 type request struct {

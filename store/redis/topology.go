@@ -20,7 +20,7 @@ import (
 
 const slotCount = 16384
 
-var errNoOwner = notApplied(errors.New("no server of the cluster holds this key's slot"))
+var errNoOwner = store.NotApplied(errors.New("no server of the cluster holds this key's slot"))
 
 var errSomeUnowned = errors.New("some slots of the cluster have no server, so their keys are limited on each node: run redis-cli --cluster fix")
 
