@@ -17,7 +17,7 @@ func sequenceOf(reply *store.Reply) uint32 { return max(1, uint32(reply.Sequence
 func (s *Store) follow(rows *table.Rows, row *table.Row, result *store.Result, own int64) {
 	behind := row.Copy.Sequence - sequenceOf(result.Reply)
 	// The requests of one call share a snapshot, but each makes more of its pending units our own.
-	isNews := row.Copy.Sequence == 0 || behind >= overtaken || behind == 0 && result.Limit.Reserves == algorithms.Pending
+	isNews := !row.Copy.HasReply() || behind >= overtaken || behind == 0 && result.Limit.Reserves == algorithms.Pending
 	// A lease has its own copy, and nobody knows whether the snapshot has what is in flight.
 	if r := recordOf(row); r != nil && (r.flight != nil || r.lease.id != 0 || !s.takeOver(r)) {
 		isNews = false
@@ -30,7 +30,7 @@ func (s *Store) follow(rows *table.Rows, row *table.Row, result *store.Result, o
 		}
 		return
 	}
-	grown, isFirst := int64(0), row.Copy.Sequence == 0
+	grown, isFirst := int64(0), !row.Copy.HasReply()
 	if isNews {
 		var datesKnown bool
 		if grown, datesKnown = adopt(rows, row, result); !datesKnown {

@@ -216,7 +216,7 @@ func (d *decision) sharedVerb() func([]store.Check) store.Results {
 
 // noteAnswer copies what the shared store has said, and asks for a lease if the key has earned one.
 func (s *Store) noteAnswer(rows *table.Rows, row *table.Row, result *store.Result) {
-	if row.Copy.Sequence == 0 {
+	if !row.Copy.HasReply() {
 		row.Now = result.Reply.At
 	}
 	var own int64

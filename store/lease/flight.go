@@ -65,7 +65,7 @@ func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) 
 		report.Sent = j.spends[len(report.Spends)].At + skew
 	}
 	report.Debt = r.drained(row)
-	if row.Copy.Sequence == 0 {
+	if !row.Copy.HasReply() {
 		report.OwnTime = row.Now
 	}
 	if r.bannedUntil > 0 {
@@ -170,7 +170,7 @@ func (s *Store) landReport(rows *table.Rows, row *table.Row, f *flight) {
 		r.bannedUntil = 0
 	}
 	// Under a lease for one node, what seems to be another's is only spending that was dated late.
-	wasAlone := row.Copy.Sequence == 0 || l.size > 0 && !l.shared
+	wasAlone := !row.Copy.HasReply() || l.size > 0 && !l.shared
 	if grown, _ := adopt(rows, row, &f.result); !wasAlone {
 		observe(&row.Copy, r.limit, rows.Now, 0, grown)
 	}

@@ -104,7 +104,7 @@ func (l *lease) nextSize(c *table.Copy, limit *algorithms.Limit, cost int64, now
 // weight is how many units the fleet is taken to spend in an outage, for each one that
 // this node admits.
 func (s *Store) weight(c *table.Copy) float64 {
-	if c.Sequence == 0 {
+	if !c.HasReply() {
 		return float64(max(1, s.Nodes()))
 	}
 	// With few requests to go by, the extra one gives the client the benefit of the doubt.

@@ -42,10 +42,11 @@ func (c *cache) add(r *store.Result, sent, received algorithms.Micros) {
 
 func (c *cache) find(check *store.Check, now algorithms.Micros) *cachedRefusal {
 	r := c.cell(check).Load()
-	if r == nil || r.key != check.Key || !r.limit.Equal(check.Limit) || r.cost != check.Cost || now < r.sent || now >= r.until {
-		return nil
+	isSameCheck := r != nil && r.key == check.Key && r.cost == check.Cost && r.limit.Equal(check.Limit)
+	if isSameCheck && r.sent <= now && now < r.until {
+		return r
 	}
-	return r
+	return nil
 }
 
 func (c *cache) clear() {
@@ -56,6 +57,8 @@ func (c *cache) clear() {
 
 func (r *cachedRefusal) resultAt(now algorithms.Micros) algorithms.Result {
 	result, passed := r.result, max(0, now-r.received)
-	result.Wait, result.Reset, result.Ban = result.Wait-passed, max(0, result.Reset-passed), max(0, result.Ban-passed)
+	result.Wait -= passed
+	result.Reset = max(0, result.Reset-passed)
+	result.Ban = max(0, result.Ban-passed)
 	return result
 }

@@ -68,17 +68,17 @@ func (s *Store) decide(verb func([]store.Check) store.Results, checks []store.Ch
 // refuse, the shared store still has to be asked: that zone may have the longer wait, or
 // a ban to start.
 func (s *Store) expect(checks []store.Check, now algorithms.Micros) (results store.Results, surelyRefused, mayRefuseMore bool) {
-	known, cached := false, 0
+	hasPerNode, hits := false, 0
 	for i := range checks {
 		if s.recent.find(&checks[i], now) != nil {
-			cached++
+			hits++
 		}
-		known = known || cached > 0 || checks[i].Zone.PerNode
+		hasPerNode = hasPerNode || checks[i].Zone.PerNode
 	}
 	switch {
-	case !known:
+	case hits == 0 && !hasPerNode:
 		return nil, false, false
-	case cached == len(checks):
+	case hits == len(checks):
 		results = store.ResultsFor(checks)
 	default:
 		results = s.local.Peek(checks)

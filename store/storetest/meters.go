@@ -9,7 +9,8 @@ import (
 // Metered is Limit for a zone that has a meter.
 func Metered(algorithm *algorithms.Algorithm, events int64, window time.Duration) *algorithms.Limit {
 	l := Limit(algorithm, events, window)
-	if l.Metered = true; algorithm.Queues {
+	l.Metered = true
+	if algorithm.Queues {
 		return l
 	}
 	return pending(l)

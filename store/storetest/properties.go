@@ -80,7 +80,8 @@ func boundedAndMet(s *story, a *algorithms.Algorithm) {
 		for s.clock.Now() < Midnight+windows*l.Window {
 			cost := 1 + random.Int64N(maxCost)
 			if o := s.reserveAll(s.check(fmt.Sprint(seed), l, cost))[0]; o.Reserved {
-				admitted, total = append(admitted, admission{s.clock.Now() + o.Wait, cost}), total+cost
+				admitted = append(admitted, admission{s.clock.Now() + o.Wait, cost})
+				total += cost
 			}
 			s.clock.Move(algorithms.Micros(random.Int64N(int64(l.Window) / 30)))
 		}
@@ -88,7 +89,8 @@ func boundedAndMet(s *story, a *algorithms.Algorithm) {
 		for i, first := range admitted {
 			var sum int64
 			for _, last := range admitted[i:] {
-				if sum += last.cost; sum > most(l, first, last) {
+				sum += last.cost
+				if sum > most(l, first, last) {
 					s.Fatalf("seed %d: %d units passed in %v, under %+v", seed, sum, (last.at - first.at).Duration(), *l)
 				}
 			}

@@ -24,9 +24,12 @@ type Copy struct {
 	QuietUntil uint32
 	// Streak counts the requests that came close after each other.
 	Streak uint8
-	// Stranded is that of the last snapshot.
+	// Stranded is set if the last snapshot counted a lease that has not come back.
 	Stranded bool
 }
+
+// HasReply reports whether the shared store has ever answered for the key, so that its clock is known.
+func (c *Copy) HasReply() bool { return c.Sequence != 0 }
 
 // A Note is what a store keeps beside an account.
 type Note interface {
@@ -52,7 +55,7 @@ type Row struct {
 	Now  algorithms.Micros
 	Copy Copy
 	Note Note
-	// Refused is set if the key's last request was, which makes it the last to be dropped.
+	// Refused is set if the key's last request was refused, which makes it the last to be dropped.
 	Refused bool
 
 	rows    *Rows
@@ -72,7 +75,8 @@ var rowsPool = sync.Pool{New: func() any { return new(Rows) }}
 // so that a new key is never its own victim.
 func (t *Table) Lock(results store.Results, mayAdd bool) *Rows {
 	rs := rowsPool.Get().(*Rows)
-	rs.table, rs.shards, rs.rows = t, 0, slices.Grow(rs.rows[:0], len(results))[:len(results)]
+	rs.table, rs.shards = t, 0
+	rs.rows = slices.Grow(rs.rows[:0], len(results))[:len(results)]
 	for i := range results {
 		r, check := &rs.rows[i], &results[i].Check
 		r.rows, r.key, r.limit, r.expired = rs, check.Key, check.Limit, false
@@ -85,7 +89,7 @@ func (t *Table) Lock(results store.Results, mayAdd bool) *Rows {
 	for rest := rs.shards; rest != 0; rest &= rest - 1 {
 		t.locks[bits.TrailingZeros64(rest)].Lock()
 	}
-	rs.Now, rs.wall = t.read()
+	rs.Now, rs.wall = t.readClocks()
 	return rs
 }
 
@@ -132,7 +136,9 @@ func (rs *Rows) Open(i int) *Row {
 	r.entry = r.find()
 	if e := r.entry; e != nil {
 		x := r.shard().extraOf(e)
-		r.Account, r.Note, r.Copy, r.Refused, packed = x.account, x.note, e.copy, e.class == limited, e.packed
+		r.Account, r.Note = x.account, x.note
+		r.Copy, r.Refused = e.copy, e.class == limited
+		packed = e.packed
 	}
 	if r.Account == nil {
 		spare := r.spare()
@@ -143,7 +149,7 @@ func (rs *Rows) Open(i int) *Row {
 		r.Account.Unpack(r.limit, packed)
 	}
 	r.Now = rs.wall
-	if r.Copy.Sequence != 0 {
+	if r.Copy.HasReply() {
 		r.Now = rs.Now + r.Copy.Skew
 	}
 	return r
@@ -172,17 +178,16 @@ func (r *Row) Save(used int64, atLeast algorithms.Micros) {
 		r.Account.Unpack(limit, algorithms.Packed{})
 		r.Copy, r.Refused = Copy{}, false
 	}
-	switch {
-	case r.entry != nil:
-	case r.expired:
-		return
-	default:
+	if r.entry == nil {
+		if r.expired {
+			return
+		}
 		r.entry = r.zone.add(r.rows.table.seed, r.key, r.hash)
 	}
 
 	e, s, x := r.entry, r.shard(), extra{note: r.Note}
-	var fits bool
-	if e.packed, fits = r.Account.Pack(); !fits {
+	packed, fits := r.Account.Pack()
+	if !fits {
 		x.account = r.Account
 		if spare := r.spare(); *spare == r.Account {
 			*spare = nil
@@ -194,9 +199,10 @@ func (r *Row) Save(used int64, atLeast algorithms.Micros) {
 		r.zone.notes.Add(1)
 	}
 	s.setExtra(e, x)
+	e.packed, e.expires, e.copy = packed, now+lasts, r.Copy
 
 	capacity := limit.Capacity()
-	e.expires, e.copy, e.spent = now+lasts, r.Copy, uint16(float64(min(used, capacity))/float64(capacity)*math.MaxUint16)
+	e.spent = uint16(float64(min(used, capacity)) / float64(capacity) * math.MaxUint16)
 	switch {
 	case limit.Reserves == algorithms.Slot:
 		e.class = holdsSlots

@@ -27,13 +27,15 @@ type Saved struct {
 // so that a reload which fails halfway loses none.
 func (t *Table) MakeDurable(name string) { t.zone(name).durable.Store(true) }
 
-// Durable names the zones whose keys should, if they have any or had some at their last
+// Durable names the durable zones that have keys, or had some at their last
 // Export. changed is set if any of them has changed since.
 func (t *Table) Durable() (names []string, changed bool) {
 	zones := *t.zones.Load()
 	for _, name := range slices.Sorted(maps.Keys(zones)) {
-		if z := zones[name]; z.durable.Load() && (z.keys.Load() > 0 || z.exported.Load() > 0) {
-			names, changed = append(names, name), changed || !z.unchanged.Load()
+		z := zones[name]
+		if z.durable.Load() && (z.keys.Load() > 0 || z.exported.Load() > 0) {
+			names = append(names, name)
+			changed = changed || !z.unchanged.Load()
 		}
 	}
 	return names, changed
@@ -48,10 +50,10 @@ func (t *Table) Export(name string) iter.Seq[[]Saved] {
 		z.exported.Store(z.keys.Load())
 		var batch []Saved
 		for i := range shardCount {
-			steady, wall := t.read()
+			steady, wall := t.readClocks()
 			batch = batch[:0]
 			t.each(z, i, func(s *shard, e *entry) {
-				if e.expires <= steady || e.copy.Sequence != 0 || e.class == holdsSlots {
+				if e.expires <= steady || e.copy.HasReply() || e.class == holdsSlots {
 					return
 				}
 				saved := Saved{Key: e.key, Packed: e.packed, Expires: wall + e.expires - steady, Spent: e.spent, Class: uint8(e.class)}
@@ -67,22 +69,11 @@ func (t *Table) Export(name string) iter.Seq[[]Saved] {
 	}
 }
 
-// each holds the lock of shard i while it visits that shard's entries.
-func (t *Table) each(z *zone, i int, visit func(*shard, *entry)) {
-	t.locks[i].Lock()
-	defer t.locks[i].Unlock()
-	if s := z.shards[i]; s != nil {
-		for n := range s.length {
-			visit(s, s.at(n))
-		}
-	}
-}
-
 // Import adds the keys that still count to a zone that has none of them, and makes it durable.
 func (t *Table) Import(name string, keys []Saved) (imported int) {
 	z := t.zone(name)
 	z.durable.Store(true)
-	steady, wall := t.read()
+	steady, wall := t.readClocks()
 	for _, saved := range keys {
 		if saved.Expires <= wall {
 			continue
@@ -90,7 +81,8 @@ func (t *Table) Import(name string, keys []Saved) (imported int) {
 		hash := t.seed.hash(saved.Key)
 		t.locks[hash%shardCount].Lock()
 		e := z.add(t.seed, saved.Key, hash)
-		e.packed, e.expires, e.spent, e.class = saved.Packed, steady+saved.Expires-wall, saved.Spent, class(saved.Class)
+		e.packed, e.spent, e.class = saved.Packed, saved.Spent, class(saved.Class)
+		e.expires = steady + saved.Expires - wall
 		if saved.Account != nil {
 			z.shards[hash%shardCount].setExtra(e, extra{account: saved.Account.Restore()})
 		}
@@ -98,23 +90,4 @@ func (t *Table) Import(name string, keys []Saved) (imported int) {
 		imported++
 	}
 	return imported
-}
-
-// Banned returns the keys of a zone that this node knows to be banned. It leaves out those
-// from before a change of the zone's algorithm.
-func (t *Table) Banned(name string, algorithm *algorithms.Algorithm) (keys []store.Key) {
-	z := t.zone(name)
-	for i := range shardCount {
-		steady, wall := t.read()
-		t.each(z, i, func(s *shard, e *entry) {
-			now := wall
-			if e.copy.Sequence != 0 {
-				now = steady + e.copy.Skew
-			}
-			if account := s.extraOf(e).account; account != nil && account.IsBanned(now) && account.Algorithm() == algorithm {
-				keys = append(keys, e.key)
-			}
-		})
-	}
-	return keys
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
@@ -87,7 +88,8 @@ func (s *shard) add(key store.Key, hash uint64) *entry {
 	_, slot := s.find(key, hash)
 	e := s.at(s.length)
 	s.length++
-	*e, s.index[slot] = entry{key: key}, tagOf(hash)|s.length
+	*e = entry{key: key}
+	s.index[slot] = tagOf(hash) | s.length
 	return e
 }
 
@@ -112,10 +114,11 @@ func (s *shard) remove(e *entry) {
 	s.length--
 	if last := s.at(s.length); last != e {
 		_, slot = s.find(last.key, s.hashOf(last.key))
-		*e, s.index[slot] = *last, s.index[slot]&^numberMask|number
+		*e = *last
+		s.index[slot] = s.index[slot]&^numberMask | number
 	}
 	if spare := len(s.chunks) - 1; int(s.length)+chunkSize <= spare*chunkSize {
-		s.chunks[spare], s.chunks = nil, s.chunks[:spare]
+		s.chunks = slices.Delete(s.chunks, spare, spare+1)
 	}
 }
 
@@ -152,6 +155,7 @@ func (s *shard) setExtra(e *entry, x extra) {
 	}
 	s.extras[e.extra-1] = x
 	if isEmpty {
-		s.freeExtras, e.extra = append(s.freeExtras, e.extra), 0
+		s.freeExtras = append(s.freeExtras, e.extra)
+		e.extra = 0
 	}
 }

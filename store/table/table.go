@@ -74,7 +74,7 @@ func (t *Table) Now() algorithms.Micros {
 // wallInterval is how soon a step of the wall clock is followed.
 const wallInterval = algorithms.Second / 10
 
-func (t *Table) read() (steady, wall algorithms.Micros) {
+func (t *Table) readClocks() (steady, wall algorithms.Micros) {
 	steady = t.Now()
 	if t.clock == nil && steady-algorithms.Micros(t.wallReadAt.Load()) > wallInterval {
 		now := time.Now()
@@ -111,17 +111,48 @@ func (t *Table) Crowded(name string) bool {
 	return true
 }
 
+// Banned returns the keys of a zone that this node knows to be banned. It leaves out those
+// from before a change of the zone's algorithm.
+func (t *Table) Banned(name string, algorithm *algorithms.Algorithm) (keys []store.Key) {
+	z := t.zone(name)
+	for i := range shardCount {
+		steady, wall := t.readClocks()
+		t.each(z, i, func(s *shard, e *entry) {
+			now := wall
+			if e.copy.HasReply() {
+				now = steady + e.copy.Skew
+			}
+			account := s.extraOf(e).account
+			if account != nil && account.IsBanned(now) && account.Algorithm() == algorithm {
+				keys = append(keys, e.key)
+			}
+		})
+	}
+	return keys
+}
+
+// each holds the lock of shard i while it visits that shard's entries.
+func (t *Table) each(z *zone, i int, visit func(*shard, *entry)) {
+	t.locks[i].Lock()
+	defer t.locks[i].Unlock()
+	if s := z.shards[i]; s != nil {
+		for n := range s.length {
+			visit(s, s.at(n))
+		}
+	}
+}
+
 func (t *Table) zone(name string) *zone {
 	if z := (*t.zones.Load())[name]; z != nil {
 		return z
 	}
 	t.adding.Lock()
 	defer t.adding.Unlock()
-	zones := *t.zones.Load()
-	if zones[name] == nil {
-		grown := maps.Clone(zones)
-		grown[name], zones = new(zone), grown
-		t.zones.Store(&grown)
+	if z := (*t.zones.Load())[name]; z != nil {
+		return z
 	}
-	return zones[name]
+	grown := maps.Clone(*t.zones.Load())
+	grown[name] = new(zone)
+	t.zones.Store(&grown)
+	return grown[name]
 }
