@@ -60,10 +60,10 @@ func (s listener) Disconnected() {
 	s.renewals.push(s.schedule.all()...)
 }
 
-// want has a record synced in the background.
-func (s *Store) want(r *record) {
-	if !r.wanted {
-		r.wanted = true
+// requestSync has a record synced in the background.
+func (s *Store) requestSync(r *record) {
+	if !r.syncRequested {
+		r.syncRequested = true
 		s.renewals.push(r)
 	}
 }
@@ -132,12 +132,12 @@ func (s *Store) visit(records []*record, recalled bool) (arrived, gone int) {
 				noteRecall(&row.Copy)
 				keepQuiet(&row.Copy, r.limit, rows.Now)
 			}
-			isDue := r.wanted || r.needsSync() && (!s.holds(r) || r.needsRenewal(rows.Now))
+			isDue := r.syncRequested || r.needsSync() && (!s.holds(r) || r.needsRenewal(rows.Now))
 			switch {
 			case r.flight != nil && s.stopped.Load():
 				awaited = append(awaited, r.flight)
 			case r.flight != nil:
-				r.wanted = false // it is sent again when that lands, if need be
+				r.syncRequested = false // it is sent again when that lands, if need be
 			case isDue:
 				if isIdle := rows.Now >= l.renewAt && rows.Now-l.spentAt > l.life(r.limit)/4; isIdle {
 					l.end()

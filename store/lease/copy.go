@@ -34,7 +34,7 @@ func (s *Store) follow(rows *table.Rows, row *table.Row, result *store.Result, o
 	if isNews {
 		var datesKnown bool
 		if grown, datesKnown = adopt(rows, row, result); !datesKnown {
-			s.want(s.recordFor(row, &result.Check))
+			s.requestSync(s.recordFor(row, &result.Check))
 		}
 	}
 	// What a key had used before this node first saw it may be the node's own, from before a restart.

@@ -132,7 +132,7 @@ func (s *Store) commit(rows *table.Rows, row *table.Row, r *record, result *stor
 	l.spent, l.spentAt, row.Refused = l.spent+result.Cost, at, false
 	observe(&row.Copy, result.Limit, rows.Now, result.Cost, 0)
 	if r.flight == nil && r.needsRenewal(rows.Now) {
-		s.want(r)
+		s.requestSync(r)
 	}
 	row.Save(result.Used, evidenceTime)
 }
@@ -172,7 +172,7 @@ func (d *decision) sync(rows *table.Rows, unsynced []int) {
 // ask takes the checks without a lease to the shared store, and unlocks the rows. It
 // reports false if all has to be planned again.
 func (d *decision) ask(rows *table.Rows) (decided bool) {
-	leases := d.claim(rows, make([]*record, 0, 8))
+	leases := d.setAside(rows, make([]*record, 0, 8))
 	rows.Unlock()
 
 	began := time.Now()
@@ -189,7 +189,7 @@ func (d *decision) ask(rows *table.Rows) (decided bool) {
 		}
 	}
 	admitted := !recalling && d.fallBack(rows)
-	d.endClaims(rows, leases, admitted)
+	d.spendOrReturn(rows, leases, admitted)
 	rows.Unlock()
 
 	if !admitted && d.verb == reserve {
@@ -236,35 +236,35 @@ func (s *Store) noteAnswer(rows *table.Rows, row *table.Row, result *store.Resul
 
 	hasEvidence := own > 0 && row.Copy.Streak >= evidence && row.Note == nil && row.HasRoomForNote()
 	if hasEvidence && s.isWorthLeasing(&row.Copy, &result.Check, result.Used, rows.Now) {
-		s.want(s.recordFor(row, &result.Check))
+		s.requestSync(s.recordFor(row, &result.Check))
 	}
 	save(rows, row, result.Used)
 }
 
-// claim appends for each check the record whose lease covers it, or nil, and sets the
+// setAside appends for each check the record whose lease covers it, or nil, and sets the
 // units aside. Once nothing is left to sync, a lease of this store covers its check.
-func (d *decision) claim(rows *table.Rows, leases []*record) []*record {
+func (d *decision) setAside(rows *table.Rows, leases []*record) []*record {
 	for i := range d.results {
 		r, result := recordOf(rows.At(i)), &d.results[i]
 		switch {
 		case r == nil || r.lease.id == 0 || r.owner != d.Store || result.Err != nil:
 			r = nil
 		case d.verb == reserve:
-			r.lease.left, r.lease.claimed = r.lease.left-result.Cost, r.lease.claimed+result.Cost
+			r.lease.left, r.lease.aside = r.lease.left-result.Cost, r.lease.aside+result.Cost
 		}
 		leases = append(leases, r)
 	}
 	return leases
 }
 
-// endClaims spends what a request has set aside of its leases, or gives it back.
-func (d *decision) endClaims(rows *table.Rows, leases []*record, admitted bool) {
+// spendOrReturn spends what a request has set aside of its leases, or gives it back.
+func (d *decision) spendOrReturn(rows *table.Rows, leases []*record, admitted bool) {
 	for i, r := range leases {
 		if r == nil || d.verb != reserve {
 			continue
 		}
 		row, result := rows.At(i), &d.results[i]
-		r.lease.claimed -= result.Cost
+		r.lease.aside -= result.Cost
 		switch {
 		case admitted:
 			result.Result = algorithms.Result{Used: row.Account.Used(result.Limit, row.Now)}
@@ -272,7 +272,7 @@ func (d *decision) endClaims(rows *table.Rows, leases []*record, admitted bool) 
 		case !r.lease.ending:
 			r.lease.left += result.Cost
 		}
-		if r.lease.ending && r.lease.claimed == 0 {
+		if r.lease.ending && r.lease.aside == 0 {
 			d.sendSoon(r)
 		}
 	}

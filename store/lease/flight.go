@@ -3,7 +3,6 @@ package lease
 import (
 	"errors"
 
-	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 	"github.com/caddysluice/caddy-sluice/store/table"
 )
@@ -23,11 +22,6 @@ type flight struct {
 
 	landed chan struct{}
 	err    error
-}
-
-func (r *record) needsRenewal(now algorithms.Micros) bool {
-	l := &r.lease
-	return l.left*4 < l.size || now >= l.renewAt || len(r.journal.spends) >= store.MaxSpends/2
 }
 
 // depart starts a flight. It renews the record's lease or asks for one, if that is worth it
@@ -60,7 +54,7 @@ func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) 
 	}
 
 	report.Lease, report.Before, report.InDoubt, report.Spends = l.id, l.reported, j.inDoubt, j.seal(skew)
-	report.Keep, report.Sent = j.units-unitsOf(report.Spends)+l.left+l.claimed, row.Now
+	report.Keep, report.Sent = j.units-unitsOf(report.Spends)+l.left+l.aside, row.Now
 	if len(j.spends) > len(report.Spends) {
 		report.Sent = j.spends[len(report.Spends)].At + skew
 	}
@@ -72,7 +66,7 @@ func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) 
 		report.BannedUntil = r.bannedUntil + skew
 	}
 	l.syncedAt, l.spent = rows.Now, 0
-	r.flight, r.settlements, r.wanted = f, nil, false
+	r.flight, r.settlements, r.syncRequested = f, nil, false
 	return f
 }
 
@@ -179,10 +173,10 @@ func (s *Store) landReport(rows *table.Rows, row *table.Row, f *flight) {
 	switch {
 	case grant.Units > 0 && s.holds(r):
 		l.size, l.shared, l.ends = grant.Units, grant.Shared, grant.Ends-row.Copy.Skew
-		l.left, l.renewAt = max(0, grant.Units-j.units-l.claimed), min(l.ends, l.syncedAt+l.life(r.limit)/2)
+		l.left, l.renewAt = max(0, grant.Units-j.units-l.aside), min(l.ends, l.syncedAt+l.life(r.limit)/2)
 		s.schedule.renewAt(l.renewAt, r)
 		if len(j.spends) >= store.MaxSpends/2 {
-			s.want(r)
+			s.requestSync(r)
 		}
 		return
 	case grant.Units > 0 || f.report.Keep > 0 && l.id != 0:
@@ -196,7 +190,7 @@ func (s *Store) landReport(rows *table.Rows, row *table.Row, f *flight) {
 	if f.report.Want > 0 {
 		keepQuiet(&row.Copy, r.limit, rows.Now)
 	}
-	if r.hasUnsent() || l.id != 0 && l.claimed == 0 {
+	if r.hasUnsent() || l.id != 0 && l.aside == 0 {
 		s.sendSoon(r)
 	}
 }

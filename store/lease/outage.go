@@ -98,16 +98,3 @@ func (s *Store) banInOutage(rows *table.Rows, row *table.Row, result *store.Resu
 	r.bannedUntil = rows.Now + result.Ban
 	s.sendLater(r)
 }
-
-// forgive drops what a reset makes void. A report that is on its way arrives before the reset.
-func (r *record) forgive() {
-	r.lease.end()
-	r.bannedUntil, r.guessed = 0, 0
-	kept := 0
-	if r.flight != nil {
-		kept = len(r.flight.report.Spends)
-	}
-	j := &r.journal
-	j.spends, j.past = j.spends[:kept], nil
-	j.units, j.sealed, j.inDoubt = unitsOf(j.spends), kept, 0
-}

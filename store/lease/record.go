@@ -16,9 +16,9 @@ type record struct {
 	limit   *algorithms.Limit
 	lease   lease
 	journal journal
-	// wanted is set while it waits for a sync that nothing else calls for.
-	wanted bool
-	flight *flight
+	// syncRequested is set while it waits for a sync that nothing else calls for.
+	syncRequested bool
+	flight        *flight
 
 	// settlements are those that the shared store has missed. They go before the journal,
 	// since a refund may have made the room that was then spent.
@@ -38,8 +38,8 @@ type record struct {
 type lease struct {
 	id    int64
 	epoch int64
-	// left can be spent. claimed is set aside by requests that wait for their other zones.
-	left, claimed int64
+	// left can be spent. aside is held for requests that wait for their other zones.
+	left, aside int64
 	// size is what it had after the last sync, and spent what has gone since.
 	size, spent int64
 	// reported is all that the shared store has confirmed under its id.
@@ -81,7 +81,7 @@ func (s *Store) takeOver(r *record) bool {
 
 // Pins implements table.Note. What an outage has left may be dropped, or a flood would fill the table.
 func (r *record) Pins(now algorithms.Micros) bool {
-	return r.flight != nil || r.lease.claimed > 0 || now < r.lease.ends || len(r.settlements) > 0
+	return r.flight != nil || r.lease.aside > 0 || now < r.lease.ends || len(r.settlements) > 0
 }
 
 func (r *record) hasUnsent() bool {
@@ -90,6 +90,11 @@ func (r *record) hasUnsent() bool {
 
 // needsSync reports whether the shared store would judge the key wrongly without one.
 func (r *record) needsSync() bool { return r.flight != nil || r.lease.id != 0 || r.hasUnsent() }
+
+func (r *record) needsRenewal(now algorithms.Micros) bool {
+	l := &r.lease
+	return l.left*4 < l.size || now >= l.renewAt || len(r.journal.spends) >= store.MaxSpends/2
+}
 
 // holds reports whether a store has the record's lease, and has heard of no reason to end it.
 func (s *Store) holds(r *record) bool {
@@ -115,10 +120,23 @@ func (l *lease) end() {
 	}
 }
 
+// forgive drops what a reset makes void. A report that is on its way arrives before the reset.
+func (r *record) forgive() {
+	r.lease.end()
+	r.bannedUntil, r.guessed = 0, 0
+	kept := 0
+	if r.flight != nil {
+		kept = len(r.flight.report.Spends)
+	}
+	j := &r.journal
+	j.spends, j.past = j.spends[:kept], nil
+	j.units, j.sealed, j.inDoubt = unitsOf(j.spends), kept, 0
+}
+
 // save writes a row back, and drops its record if that has nothing left in it.
 func save(rows *table.Rows, row *table.Row, used int64) {
-	if r := recordOf(row); r != nil && !r.needsSync() && !r.wanted && r.guessed == 0 {
+	if r := recordOf(row); r != nil && !r.needsSync() && !r.syncRequested && r.guessed == 0 {
 		row.Note = nil
 	}
-	row.Save(used, remembersFor(&row.Copy, rows.Now))
+	row.Save(used, evidenceLeft(&row.Copy, rows.Now))
 }

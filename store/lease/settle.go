@@ -123,7 +123,7 @@ func (s *Store) noteSettlement(rows *table.Rows, row *table.Row, settled *store.
 		s.spendInOutage(rows, row, &check, rows.Now, result.Err)
 	default:
 		if due, isDue := stillDue(*settled, result.Err); isDue || limit.Reserves == algorithms.Slot {
-			s.miss(row, &due) // freeing a slot twice is harmless
+			s.resendLater(row, &due) // freeing a slot twice is harmless
 		}
 	}
 	if result.Err != nil || copyKnowsMore {
@@ -142,7 +142,7 @@ func stillDue(settled store.Settlement, err error) (_ store.Settlement, isDue bo
 	return settled, settled.Again
 }
 
-func (s *Store) miss(row *table.Row, settled *store.Settlement) {
+func (s *Store) resendLater(row *table.Row, settled *store.Settlement) {
 	if s.node.missed.Add(1) > maxMissed {
 		s.node.missed.Add(-1)
 		return

@@ -32,14 +32,15 @@ func (l *lease) life(limit *algorithms.Limit) algorithms.Micros {
 	return soleLife
 }
 
-func tick(now algorithms.Micros) uint32 { return uint32(now / millisecond) }
+// millis is a time as a copy keeps it. It wraps around, so only differences mean anything.
+func millis(now algorithms.Micros) uint32 { return uint32(now / millisecond) }
 
 func idleFor(c *table.Copy, now algorithms.Micros) algorithms.Micros {
-	return algorithms.Micros(tick(now)-c.SeenAt) * millisecond
+	return algorithms.Micros(millis(now)-c.SeenAt) * millisecond
 }
 
-// remembersFor keeps the evidence of a key whose usage lapses at once.
-func remembersFor(c *table.Copy, now algorithms.Micros) algorithms.Micros {
+// evidenceLeft is how long a key's streak still counts. The key is kept that long, even if its usage has lapsed.
+func evidenceLeft(c *table.Copy, now algorithms.Micros) algorithms.Micros {
 	if c.Own <= 0 {
 		return 0
 	}
@@ -53,7 +54,7 @@ func observe(c *table.Copy, l *algorithms.Limit, now algorithms.Micros, own, for
 	if own > 0 || foreign > 0 {
 		idle, memory := idleFor(c, now), min(max(2*l.Window, 20*algorithms.Second), 120*algorithms.Second)
 		fade := float32(memory) / float32(memory+idle)
-		c.Own, c.Foreign, c.SeenAt = c.Own*fade, c.Foreign*fade, tick(now)
+		c.Own, c.Foreign, c.SeenAt = c.Own*fade, c.Foreign*fade, millis(now)
 		if idle > memory {
 			grown *= fade // most of that is long ago
 		}
@@ -79,13 +80,13 @@ func keepQuiet(c *table.Copy, l *algorithms.Limit, now algorithms.Micros) {
 	if l.Algorithm.Aligned {
 		span = sharedLife(l)
 	}
-	c.QuietUntil, c.Streak = tick(now+span), 0
+	c.QuietUntil, c.Streak = millis(now+span), 0
 }
 
 // isWorthLeasing judges by the node's copy, which has used units.
 func (s *Store) isWorthLeasing(c *table.Copy, check *store.Check, used int64, now algorithms.Micros) bool {
 	l := check.Limit
-	isQuiet := c.QuietUntil-tick(now)-1 < tick(algorithms.Second)
+	isQuiet := c.QuietUntil-millis(now)-1 < millis(algorithms.Second)
 	hasRoom := (l.Quota()-used)/store.LeasedPart >= leastRequests*check.Cost
 	return hasRoom && !isQuiet && l.Reserves == algorithms.Final && !l.Algorithm.Queues &&
 		(!isSpread(c) || l.Quota() >= store.SharedFrom) && !s.stopped.Load() && s.shared.Lends()
