@@ -3,6 +3,7 @@ package lease
 import (
 	"time"
 
+	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store/table"
 )
 
@@ -85,7 +86,7 @@ func (s *Store) sendLater(r *record) {
 
 func (s *Store) answerRecalls() {
 	for batch := s.recalls.take(); len(batch) > 0; batch = s.recalls.take() {
-		s.visit(batch, true)
+		s.syncDue(batch, recall)
 	}
 }
 
@@ -96,7 +97,7 @@ func (s *Store) renew() {
 		if len(batch) == 0 {
 			return
 		}
-		s.visit(batch, false)
+		s.syncDue(batch, routine)
 	}
 }
 
@@ -108,42 +109,48 @@ func (s *Store) sendBacklog() {
 		for _, r := range batch {
 			r.inBacklog.Store(false)
 		}
-		if arrived, gone := s.visit(batch, false); arrived == 0 && gone <= len(batch)/2 {
+		if !s.syncDue(batch, routine) {
 			return
 		}
 	}
 }
 
-// visit syncs those of some records that are due. It returns how many have arrived, and
-// how many had nothing left to send.
-func (s *Store) visit(records []*record, recalled bool) (arrived, gone int) {
+// An occasion is why records are looked at.
+type occasion uint8
+
+const (
+	routine occasion = iota
+	// recall ends their leases first.
+	recall
+)
+
+// syncDue syncs those of some records that are due. It reports whether that got anywhere:
+// a sync has arrived, or most of them had nothing left to send.
+func (s *Store) syncDue(records []*record, why occasion) (progressed bool) {
 	var own, awaited []*flight
+	successors := 0 // the records that a later store has to send
 	for _, r := range records {
-		gone++
 		present := s.node.withRow(r, func(rows *table.Rows, row *table.Row) {
 			if !s.takeOver(r) {
-				gone--
+				successors++
 				r.owner.sendLater(r)
 				return
 			}
-			l := &r.lease
-			if recalled && s.holds(r) {
-				l.end()
+			if why == recall && s.holds(r) {
+				r.lease.end()
 				noteRecall(&row.Copy)
 				keepQuiet(&row.Copy, r.limit, rows.Now)
 			}
-			isDue := r.syncRequested || r.needsSync() && (!s.holds(r) || r.needsRenewal(rows.Now))
 			switch {
 			case r.flight != nil && s.stopped.Load():
 				awaited = append(awaited, r.flight)
 			case r.flight != nil:
 				r.syncRequested = false // it is sent again when that lands, if need be
-			case isDue:
-				if isIdle := rows.Now >= l.renewAt && rows.Now-l.spentAt > l.life(r.limit)/4; isIdle {
-					l.end()
+			case s.isDue(r, rows.Now):
+				if r.isIdle(rows.Now) {
+					r.lease.end()
 				}
 				own = append(own, s.depart(rows, row, r, r.check.Cost))
-				gone--
 			}
 			save(rows, row, row.Account.Used(r.limit, row.Now))
 		})
@@ -151,9 +158,14 @@ func (s *Store) visit(records []*record, recalled bool) (arrived, gone int) {
 			s.schedule.forget(r)
 		}
 	}
-	arrived = s.fly(own)
+	arrived := s.fly(own)
 	for _, f := range awaited {
 		<-f.landed
 	}
-	return arrived, gone
+	return arrived > 0 || len(records)-len(own)-successors > len(records)/2
+}
+
+// isDue leaves alone a lease that can go on as it is.
+func (s *Store) isDue(r *record, now algorithms.Micros) bool {
+	return r.syncRequested || r.needsSync() && (!s.holds(r) || r.needsRenewal(now))
 }

@@ -15,9 +15,10 @@ func sequenceOf(reply *store.Reply) uint32 { return max(1, uint32(reply.Sequence
 // follow brings a copy up to date with the shared store's answer to a verb, by which this
 // node has spent own units.
 func (s *Store) follow(rows *table.Rows, row *table.Row, result *store.Result, own int64) {
+	isFirst := !row.Copy.HasReply()
 	behind := row.Copy.Sequence - sequenceOf(result.Reply)
 	// The requests of one call share a snapshot, but each makes more of its pending units our own.
-	isNews := !row.Copy.HasReply() || behind >= overtaken || behind == 0 && result.Limit.Reserves == algorithms.Pending
+	isNews := isFirst || behind >= overtaken || behind == 0 && result.Limit.Reserves == algorithms.Pending
 	// A lease has its own copy, and nobody knows whether the snapshot has what is in flight.
 	if r := recordOf(row); r != nil && (r.flight != nil || r.lease.id != 0 || !s.takeOver(r)) {
 		isNews = false
@@ -30,10 +31,11 @@ func (s *Store) follow(rows *table.Rows, row *table.Row, result *store.Result, o
 		}
 		return
 	}
-	grown, isFirst := int64(0), !row.Copy.HasReply()
+	var grown int64
 	if isNews {
 		var datesKnown bool
-		if grown, datesKnown = adopt(rows, row, result); !datesKnown {
+		grown, datesKnown = adopt(rows, row, result)
+		if !datesKnown {
 			s.requestSync(s.recordFor(row, &result.Check))
 		}
 	}
@@ -53,7 +55,8 @@ func adopt(rows *table.Rows, row *table.Row, result *store.Result) (grown int64,
 	}
 	before := row.Account.Used(limit, reply.At)
 	setClock(rows, row, reply)
-	datesKnown, row.Copy.Stranded = row.Account.Adopt(limit, reply.At, reply.Snapshot), reply.Snapshot.Stranded
+	datesKnown = row.Account.Adopt(limit, reply.At, reply.Snapshot)
+	row.Copy.Stranded = reply.Snapshot.Stranded
 	if r := recordOf(row); r != nil {
 		r.guessed = 0
 		for _, spend := range r.journal.spends {

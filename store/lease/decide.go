@@ -19,6 +19,9 @@ const (
 	reset
 )
 
+// decides is true of the verbs that answer a request, and so may start a ban.
+func (v verb) decides() bool { return v == reserve || v == judge }
+
 const (
 	firstPoll, slowestPoll = 250 * time.Microsecond, 16 * time.Millisecond
 	// maxGiveUps ends the wait of a request that finds a new lease in its way each time.
@@ -109,15 +112,20 @@ func (d *decision) plan(rows *table.Rows) (covered int, unsynced []int) {
 	return covered, unsynced
 }
 
-func (d *decision) mayUse(r *record) bool { return d.verb < peek || d.verb == peek && !r.lease.shared }
+// mayUse reports whether the verb can be answered under the record's lease. A peek has to be exact.
+func (d *decision) mayUse(r *record) bool {
+	return d.verb.decides() || d.verb == peek && !r.lease.shared
+}
 
 // spend decides a request that leases cover in full, and unlocks the rows.
 func (d *decision) spend(rows *table.Rows) {
-	for i := 0; i < len(d.results) && d.verb == reserve; i++ {
-		row, result := rows.At(i), &d.results[i]
-		r := recordOf(row)
-		r.lease.left -= result.Cost
-		d.commit(rows, row, r, result)
+	if d.verb == reserve {
+		for i := range d.results {
+			row, result := rows.At(i), &d.results[i]
+			r := recordOf(row)
+			r.lease.left -= result.Cost
+			d.commit(rows, row, r, result)
+		}
 	}
 	rows.Unlock()
 }
@@ -129,7 +137,9 @@ func (s *Store) commit(rows *table.Rows, row *table.Row, r *record, result *stor
 	result.SetSpentAt(at)
 	result.MayLag = l.shared
 	r.journal.add(result.Limit, at, row.Copy.Skew, result.Cost)
-	l.spent, l.spentAt, row.Refused = l.spent+result.Cost, at, false
+	l.spent += result.Cost
+	l.spentAt = at
+	row.Refused = false
 	observe(&row.Copy, result.Limit, rows.Now, result.Cost, 0)
 	if r.flight == nil && r.needsRenewal(rows.Now) {
 		s.requestSync(r)
@@ -145,8 +155,8 @@ func (d *decision) sync(rows *table.Rows, unsynced []int) {
 	for n, i := range unsynced {
 		row, check := rows.At(i), &d.results[i].Check
 		r := recordOf(row)
-		// A lease that one sync has not made enough is smaller than the demand.
-		if r.lease.id != 0 && (slices.Contains(d.synced, i) || !d.mayUse(r) || !r.isUnder(check.Limit)) {
+		isTooSmall := slices.Contains(d.synced, i) // one sync has not made it enough
+		if r.lease.id != 0 && (isTooSmall || !d.mayUse(r) || !r.isUnder(check.Limit)) {
 			r.lease.end()
 			keepQuiet(&row.Copy, check.Limit, rows.Now)
 		}
@@ -161,7 +171,8 @@ func (d *decision) sync(rows *table.Rows, unsynced []int) {
 	d.fly(own)
 	d.synced = append(d.synced, unsynced...)
 	for n, f := range awaited {
-		if <-f.landed; f.err != nil {
+		<-f.landed
+		if f.err != nil {
 			// Whatever became of the report, the request itself has not been sent.
 			i := unsynced[n]
 			d.results[i] = store.Result{Check: d.checks[i], Err: store.NotApplied(f.err)}
@@ -227,12 +238,13 @@ func (s *Store) noteAnswer(rows *table.Rows, row *table.Row, result *store.Resul
 		row.Account.Renew(result.Limit, row.Now, result.Receipt().Ticket())
 	case result.Limit.Reserves == algorithms.Pending:
 		row.Account.AddPending(row.Now, result.Cost)
-		fallthrough
+		own = result.Cost
 	default:
 		own = result.Cost
 	}
 	s.follow(rows, row, result, own)
-	row.Refused, result.Reply = result.Verdict == algorithms.Refused, nil
+	row.Refused = result.Verdict == algorithms.Refused
+	result.Reply = nil
 
 	hasEvidence := own > 0 && row.Copy.Streak >= evidence && row.Note == nil && row.HasRoomForNote()
 	if hasEvidence && s.isWorthLeasing(&row.Copy, &result.Check, result.Used, rows.Now) {
@@ -246,11 +258,13 @@ func (s *Store) noteAnswer(rows *table.Rows, row *table.Row, result *store.Resul
 func (d *decision) setAside(rows *table.Rows, leases []*record) []*record {
 	for i := range d.results {
 		r, result := recordOf(rows.At(i)), &d.results[i]
+		hasLease := r != nil && r.lease.id != 0 && r.owner == d.Store
 		switch {
-		case r == nil || r.lease.id == 0 || r.owner != d.Store || result.Err != nil:
+		case !hasLease || result.Err != nil:
 			r = nil
 		case d.verb == reserve:
-			r.lease.left, r.lease.aside = r.lease.left-result.Cost, r.lease.aside+result.Cost
+			r.lease.left -= result.Cost
+			r.lease.aside += result.Cost
 		}
 		leases = append(leases, r)
 	}
@@ -294,7 +308,8 @@ func (d *decision) awaitRecall(asking time.Duration) {
 	}
 
 	var leased []store.Check
-	d.giveUps, d.poll = d.giveUps+1, 0
+	d.giveUps++
+	d.poll = 0
 	for i := range d.results {
 		switch result := &d.results[i]; {
 		case result.Verdict != algorithms.Leased:

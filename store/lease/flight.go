@@ -14,7 +14,7 @@ type flight struct {
 	// via is the store that sends it.
 	via         *Store
 	settlements []store.Settlement
-	taken       int // of the record's settlements
+	taken       int // how many settlements it left with
 	report      store.Report
 	// wasSealed is how much of the journal was sealed before it.
 	wasSealed int
@@ -27,34 +27,53 @@ type flight struct {
 // depart starts a flight. It renews the record's lease or asks for one, if that is worth it
 // for requests of a cost.
 func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) *flight {
-	l, j, skew := &r.lease, &r.journal, row.Now-rows.Now
-	f := &flight{record: r, settlements: r.settlements, taken: len(r.settlements), wasSealed: j.sealed, landed: make(chan struct{})}
+	f := &flight{
+		record: r, via: s, settlements: r.settlements, taken: len(r.settlements),
+		wasSealed: r.journal.sealed, landed: make(chan struct{}),
+	}
+	l := &r.lease
 	// A lease goes back to where it is from, if that can be reached: a later store may have another server.
-	if f.via = s; l.id != 0 && !l.hasFailed && !l.holder.closed.Load() {
+	if l.id != 0 && !l.hasFailed && !l.holder.closed.Load() {
 		f.via = l.holder
 	}
-	report := &f.report
-	report.Check = r.check
-	report.Limit, report.Cost = r.limit, cost
+	f.report.Check = r.check
+	f.report.Limit, f.report.Cost = r.limit, cost
+	s.askOrEnd(rows, row, r, &f.report)
+	r.reportSpending(rows, row, &f.report)
 
+	l.syncedAt, l.spent = rows.Now, 0
+	r.flight, r.settlements, r.syncRequested = f, nil, false
+	return f
+}
+
+// askOrEnd has a report ask for a lease that is worth having, and ends any other.
+func (s *Store) askOrEnd(rows *table.Rows, row *table.Row, r *record, report *store.Report) {
+	l := &r.lease
 	isFirst := l.id == 0 && !r.hasUnsent() && row.Copy.Streak >= evidence
-	asks := (isFirst || s.holds(r)) && s.isWorthLeasing(&row.Copy, &report.Check, row.Account.Used(r.limit, row.Now), rows.Now)
-	switch {
-	case !asks:
+	mayAsk := isFirst || s.holds(r)
+	if !mayAsk || !s.isWorthLeasing(&row.Copy, &report.Check, row.Account.Used(r.limit, row.Now), rows.Now) {
 		l.end()
-	case isFirst:
+		return
+	}
+	if isFirst {
 		*l = lease{id: store.RandomID(), epoch: s.epoch.Load(), holder: s}
 		s.schedule.hold(l.id, r)
-	case rows.Now >= l.ends:
+	} else if rows.Now >= l.ends {
 		l.left = 0
 	}
-	if asks {
-		report.Want, report.Least = l.nextSize(&row.Copy, r.limit, cost, rows.Now), leastRequests*cost
-		report.Life, report.SharedLife, report.Shared = soleLife, sharedLife(r.limit), isSpread(&row.Copy)
-	}
+	report.Want = l.nextSize(&row.Copy, r.limit, report.Cost, rows.Now)
+	report.Least = leastRequests * report.Cost
+	report.Life, report.SharedLife = soleLife, sharedLife(r.limit)
+	report.Shared = isSpread(&row.Copy)
+}
 
-	report.Lease, report.Before, report.InDoubt, report.Spends = l.id, l.reported, j.inDoubt, j.seal(skew)
-	report.Keep, report.Sent = j.units-unitsOf(report.Spends)+l.left+l.aside, row.Now
+// reportSpending seals as much of the journal as a report holds, and says what is left of the lease.
+func (r *record) reportSpending(rows *table.Rows, row *table.Row, report *store.Report) {
+	l, j, skew := &r.lease, &r.journal, row.Now-rows.Now
+	report.Lease, report.Before, report.InDoubt = l.id, l.reported, j.inDoubt
+	report.Spends = j.seal(skew)
+	report.Keep = j.units - unitsOf(report.Spends) + l.left + l.aside
+	report.Sent = row.Now
 	if len(j.spends) > len(report.Spends) {
 		report.Sent = j.spends[len(report.Spends)].At + skew
 	}
@@ -65,9 +84,6 @@ func (s *Store) depart(rows *table.Rows, row *table.Row, r *record, cost int64) 
 	if r.bannedUntil > 0 {
 		report.BannedUntil = r.bannedUntil + skew
 	}
-	l.syncedAt, l.spent = rows.Now, 0
-	r.flight, r.settlements, r.syncRequested = f, nil, false
-	return f
 }
 
 // fly sends flights that have departed, and lands them. It returns how many have arrived.
@@ -96,7 +112,8 @@ func (s *Store) send(flights []*flight) {
 	for _, f := range flights {
 		hasNews := f.report.Lease != 0 || len(f.report.Spends) > 0 || f.report.BannedUntil > 0 || f.taken == 0
 		if f.err == nil && hasNews {
-			reports, reporting = append(reports, f.report), append(reporting, f)
+			reports = append(reports, f.report)
+			reporting = append(reporting, f)
 		}
 	}
 	if len(reports) > 0 {
@@ -121,16 +138,19 @@ func (s *Store) sendSettlements(flights []*flight) {
 		for i, settlement := range f.settlements {
 			err := results[i].Err
 			if again, isDue := stillDue(settlement, err); err != nil && isDue {
-				due, f.err = append(due, again), store.NotApplied(err) // no report has been sent
+				due = append(due, again)
+				f.err = store.NotApplied(err) // no report has been sent
 			}
 		}
-		results, f.settlements = results[f.taken:], due
+		f.settlements = due
+		results = results[f.taken:]
 	}
 }
 
 func (s *Store) land(rows *table.Rows, row *table.Row, f *flight) {
 	r := f.record
-	r.flight, r.settlements = nil, append(f.settlements, r.settlements...)
+	r.flight = nil
+	r.settlements = append(f.settlements, r.settlements...)
 	s.node.missed.Add(int64(len(f.settlements) - f.taken))
 	switch {
 	case f.err != nil:
@@ -165,7 +185,8 @@ func (s *Store) landReport(rows *table.Rows, row *table.Row, f *flight) {
 	}
 	// Under a lease for one node, what seems to be another's is only spending that was dated late.
 	wasAlone := !row.Copy.HasReply() || l.size > 0 && !l.shared
-	if grown, _ := adopt(rows, row, &f.result); !wasAlone {
+	grown, _ := adopt(rows, row, &f.result)
+	if !wasAlone {
 		observe(&row.Copy, r.limit, rows.Now, 0, grown)
 	}
 
@@ -173,7 +194,8 @@ func (s *Store) landReport(rows *table.Rows, row *table.Row, f *flight) {
 	switch {
 	case grant.Units > 0 && s.holds(r):
 		l.size, l.shared, l.ends = grant.Units, grant.Shared, grant.Ends-row.Copy.Skew
-		l.left, l.renewAt = max(0, grant.Units-j.units-l.aside), min(l.ends, l.syncedAt+l.life(r.limit)/2)
+		l.left = max(0, grant.Units-j.units-l.aside)
+		l.renewAt = min(l.ends, l.syncedAt+l.life(r.limit)/2)
 		s.schedule.renewAt(l.renewAt, r)
 		if len(j.spends) >= store.MaxSpends/2 {
 			s.requestSync(r)
@@ -183,7 +205,8 @@ func (s *Store) landReport(rows *table.Rows, row *table.Row, f *flight) {
 		l.end()
 	case l.id != 0:
 		l.holder.schedule.release(l.id)
-		*l, row.Copy.Streak = lease{}, 0
+		*l = lease{}
+		row.Copy.Streak = 0
 	default:
 		l.reported = 0
 	}

@@ -44,7 +44,8 @@ func (j *journal) remove(l *algorithms.Limit, at algorithms.Micros, units int64)
 		if spend.At < at || spend.At > at+l.Grain() || spend.Units < units {
 			continue
 		}
-		spend.Units, j.units = spend.Units-units, j.units-units
+		spend.Units -= units
+		j.units -= units
 		if spend.Units == 0 {
 			j.spends = slices.Delete(j.spends, i, i+1)
 		}
@@ -68,15 +69,18 @@ func (j *journal) prune(l *algorithms.Limit, now algorithms.Micros) {
 		}
 		j.past.Charge(l, next.At, next.Units)
 		debt := j.past.Used(l, next.At)
-		j.units, next.Units = j.units+debt-next.Units, debt
+		j.units += debt - next.Units
+		next.Units = debt
 	}
 }
 
 // drop forgets the first n spends, and returns their units.
 func (j *journal) drop(n int) (units int64) {
 	units = unitsOf(j.spends[:n])
-	j.spends, j.sealed = j.spends[n:], max(0, j.sealed-n)
-	j.units, j.inDoubt = j.units-units, max(0, j.inDoubt-units)
+	j.spends = j.spends[n:]
+	j.sealed = max(0, j.sealed-n)
+	j.units -= units
+	j.inDoubt = max(0, j.inDoubt-units)
 	return units
 }
 

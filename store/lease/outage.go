@@ -14,38 +14,54 @@ const guessedWait = 10 * algorithms.Second
 // fallBack decides in their copies the checks that the shared store has failed. It
 // reports whether the request is admitted.
 func (d *decision) fallBack(rows *table.Rows) (admitted bool) {
-	if d.options.OnFailure == Deny && d.verb < peek {
+	if d.options.OnFailure == Deny && d.verb.decides() {
 		return !d.results.BlockedOrFailed()
 	}
 	for i := range d.results {
-		if result, row := &d.results[i], rows.At(i); result.Err != nil {
-			result.Outage, result.Err = result.Err, nil
-			result.Result = row.Account.Look(result.Limit, row.Now, result.Cost)
-			if r := recordOf(row); r != nil && r.guessed > 0 && result.Verdict == algorithms.Refused && result.Ban == 0 {
-				result.Wait = min(result.Wait, guessedWait)
-			}
+		if result := &d.results[i]; result.Err != nil {
+			lookInOutage(rows.At(i), result)
 		}
 	}
 	admitted = !d.results.Blocked()
 	for i := range d.results {
 		result, row := &d.results[i], rows.At(i)
-		if result.Outage == nil || d.verb >= peek {
+		if result.Outage == nil || !d.verb.decides() {
 			continue
 		}
 		row.Refused = result.Verdict == algorithms.Refused
 		if admitted && d.verb == reserve && result.Verdict == algorithms.Allowed {
-			result.SetTicket(row.Account.Reserve(result.Limit, row.Now, result.Cost, algorithms.Ticket(result.Request), &result.Result))
-			result.SetSpentAt(rows.Now)
-			// A pending reservation is spent once it is kept, and a slot gets there with its renewal.
-			if result.Limit.Reserves == algorithms.Final {
-				d.spendInOutage(rows, row, &result.Check, rows.Now, result.Outage)
-			}
+			d.reserveInOutage(rows, row, result)
 		} else {
 			d.banInOutage(rows, row, result)
 		}
 		save(rows, row, result.Used)
 	}
 	return admitted
+}
+
+// lookInOutage replaces a failure with the copy's verdict.
+func lookInOutage(row *table.Row, result *store.Result) {
+	result.Outage, result.Err = result.Err, nil
+	result.Result = row.Account.Look(result.Limit, row.Now, result.Cost)
+	if isGuessed(row) && result.Verdict == algorithms.Refused && result.Ban == 0 {
+		result.Wait = min(result.Wait, guessedWait)
+	}
+}
+
+// isGuessed reports whether the copy has been charged what other nodes are only taken to have spent.
+func isGuessed(row *table.Row) bool {
+	r := recordOf(row)
+	return r != nil && r.guessed > 0
+}
+
+func (s *Store) reserveInOutage(rows *table.Rows, row *table.Row, result *store.Result) {
+	slot := algorithms.Ticket(result.Request)
+	result.SetTicket(row.Account.Reserve(result.Limit, row.Now, result.Cost, slot, &result.Result))
+	result.SetSpentAt(rows.Now)
+	// A pending reservation is spent once it is kept, and a slot gets there with its renewal.
+	if result.Limit.Reserves == algorithms.Final {
+		s.spendInOutage(rows, row, &result.Check, rows.Now, result.Outage)
+	}
 }
 
 // spendInOutage writes down a cost that the copy has been charged, at a steady time. Other
@@ -57,10 +73,12 @@ func (s *Store) spendInOutage(rows *table.Rows, row *table.Row, check *store.Che
 		return
 	}
 	r := s.recordFor(row, check)
-	r.limit, r.carry = check.Limit, r.carry+(weight-1)*float64(check.Cost)
+	r.limit = check.Limit
+	r.carry += (weight - 1) * float64(check.Cost)
 	if guess := min(int64(r.carry), check.Limit.Capacity()); guess > 0 {
 		row.Account.Charge(check.Limit, row.Now, guess)
-		r.guessed, r.carry = r.guessed+guess, r.carry-float64(int64(r.carry))
+		r.guessed += guess
+		r.carry -= float64(int64(r.carry))
 	}
 	if !isUnsent {
 		return
@@ -90,11 +108,10 @@ func (r *record) drained(row *table.Row) int64 {
 
 // banInOutage bans nobody for usage that is only guessed, or that may be a stranded lease.
 func (s *Store) banInOutage(rows *table.Rows, row *table.Row, result *store.Result) {
-	r := recordOf(row)
-	if isUnsure := row.Copy.Stranded || r != nil && r.guessed > 0; isUnsure || !row.Account.Ban(result.Limit, row.Now, &result.Result) {
+	if row.Copy.Stranded || isGuessed(row) || !row.Account.Ban(result.Limit, row.Now, &result.Result) {
 		return
 	}
-	r = s.recordFor(row, &result.Check)
+	r := s.recordFor(row, &result.Check)
 	r.bannedUntil = rows.Now + result.Ban
 	s.sendLater(r)
 }

@@ -28,7 +28,8 @@ func (q *queue) take() []*record {
 	defer q.mu.Unlock()
 	n := min(batchSize, len(q.records))
 	taken := q.records[:n:n]
-	if q.records = q.records[n:]; len(q.records) == 0 {
+	q.records = q.records[n:]
+	if len(q.records) == 0 {
 		q.records = nil // lets go of the array
 	}
 	return taken

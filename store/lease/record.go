@@ -34,7 +34,7 @@ type record struct {
 	inBacklog atomic.Bool
 }
 
-// A lease is the node's side of one. Without an id there is none.
+// A lease is the units that the shared store has set aside for this node. Without an id there is none.
 type lease struct {
 	id    int64
 	epoch int64
@@ -49,9 +49,9 @@ type lease struct {
 	shared                           bool
 	// ending is set once nothing more may be spent.
 	ending bool
-	// hasFailed is set once a sync has.
+	// hasFailed is set once a sync of it has failed.
 	hasFailed bool
-	holder    *Store
+	holder    *Store // the store that took it
 }
 
 func recordOf(row *table.Row) *record {
@@ -88,12 +88,19 @@ func (r *record) hasUnsent() bool {
 	return len(r.journal.spends) > 0 || len(r.settlements) > 0 || r.bannedUntil > 0
 }
 
-// needsSync reports whether the shared store would judge the key wrongly without one.
+func (r *record) isEmpty() bool { return !r.needsSync() && !r.syncRequested && r.guessed == 0 }
+
+// needsSync reports whether the shared store would judge the key wrongly until it is synced.
 func (r *record) needsSync() bool { return r.flight != nil || r.lease.id != 0 || r.hasUnsent() }
 
 func (r *record) needsRenewal(now algorithms.Micros) bool {
 	l := &r.lease
 	return l.left*4 < l.size || now >= l.renewAt || len(r.journal.spends) >= store.MaxSpends/2
+}
+
+// isIdle reports whether the lease is up for renewal, and has not been used lately.
+func (r *record) isIdle(now algorithms.Micros) bool {
+	return now >= r.lease.renewAt && now-r.lease.spentAt > r.lease.life(r.limit)/4
 }
 
 // holds reports whether a store has the record's lease, and has heard of no reason to end it.
@@ -106,7 +113,8 @@ func (s *Store) covers(r *record, check *store.Check, now algorithms.Micros) boo
 	return r.lease.left >= check.Cost && now < r.lease.ends && s.holds(r) && r.isUnder(check.Limit)
 }
 
-// isUnder also takes the same limit at another address, so that the next look is quick.
+// isUnder reports whether the record's limit equals this one. It then keeps this pointer,
+// so that the next comparison is quick.
 func (r *record) isUnder(limit *algorithms.Limit) bool {
 	if r.limit.Equal(limit) {
 		r.limit = limit
@@ -135,7 +143,7 @@ func (r *record) forgive() {
 
 // save writes a row back, and drops its record if that has nothing left in it.
 func save(rows *table.Rows, row *table.Row, used int64) {
-	if r := recordOf(row); r != nil && !r.needsSync() && !r.syncRequested && r.guessed == 0 {
+	if r := recordOf(row); r != nil && r.isEmpty() {
 		row.Note = nil
 	}
 	row.Save(used, evidenceLeft(&row.Copy, rows.Now))

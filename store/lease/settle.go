@@ -16,22 +16,23 @@ const maxMissed = 10_000
 func (s *Store) Settle(settlements []store.Settlement) store.Results {
 	results := store.ResultsFor(settlements)
 	isDone := s.settleHere(settlements, results)
-	store.Fill(results, s.shared.Settle, settlements, func(i int) bool { return isDone == nil || !isDone[i] })
+	isForShared := func(i int) bool { return isDone == nil || !isDone[i] }
+	store.Fill(results, s.shared.Settle, settlements, isForShared)
 	s.countFailure(results)
 
 	rows := s.table.Lock(results, true)
 	defer rows.Unlock()
 	for i := range settlements {
-		if isDone == nil || !isDone[i] {
+		if isForShared(i) {
 			s.noteSettlement(rows, rows.Open(i), &settlements[i], &results[i])
 		}
 	}
 	return results
 }
 
-// isOnlyHere is true of a reservation that was made without the shared store, unless it is a
-// slot: that has the same name in both, and its renewal may have reached the shared one. Nor
-// is it of a metered one that the shared store may have after all, since that can tell.
+// isOnlyHere reports whether a reservation was made without the shared store, and is settled
+// without it. A slot never is, since its renewal may have got there. Nor is a metered
+// reservation whose call may have run, since the shared store can tell whether it has that.
 func isOnlyHere(r *store.Receipt) bool {
 	if r.SpentAt() == 0 || r.Limit.Reserves == algorithms.Slot {
 		return false
@@ -42,7 +43,7 @@ func isOnlyHere(r *store.Receipt) bool {
 // settleHere settles the reservations that the shared store has not heard of, and says
 // which those were. It returns nil for none.
 func (s *Store) settleHere(settlements []store.Settlement, results store.Results) (isDone []bool) {
-	var failures []*record
+	var counted []*record
 	for i := range settlements {
 		if !isOnlyHere(&settlements[i].Receipt) {
 			continue
@@ -56,12 +57,12 @@ func (s *Store) settleHere(settlements []store.Settlement, results store.Results
 		result.Result = row.Account.Look(result.Limit, row.Now, result.Cost)
 		save(rows, row, result.Used)
 		if r := recordOf(row); r != nil && result.Limit.Reserves == algorithms.Pending && settlements[i].Amount > 0 {
-			failures = append(failures, r)
+			counted = append(counted, r)
 		}
 		rows.Unlock()
 	}
 	// The outage may be over, and then other nodes should know before the client tries again.
-	s.visit(failures, false)
+	s.syncDue(counted, routine)
 	return isDone
 }
 
@@ -94,7 +95,8 @@ func (s *Store) spendSettled(rows *table.Rows, row *table.Row, settled *store.Se
 	if settled.Limit.Refills() {
 		at = rows.Now // a bucket forgives what is dated early
 	}
-	if check.Cost = settled.Amount; check.Cost > 0 {
+	if settled.Amount > 0 {
+		check.Cost = settled.Amount
 		s.spendInOutage(rows, row, &check, at, settled.Outage())
 	}
 }
@@ -127,10 +129,15 @@ func (s *Store) noteSettlement(rows *table.Rows, row *table.Row, settled *store.
 		}
 	}
 	if result.Err != nil || copyKnowsMore {
-		*result = store.Result{Check: result.Check, Outage: result.Err, Result: row.Account.Look(limit, row.Now, result.Cost)}
+		answerFromCopy(row, result)
 	}
 	result.Reply = nil
 	save(rows, row, result.Used)
+}
+
+// answerFromCopy replaces the shared store's answer, or its failure, with a look at the copy.
+func answerFromCopy(row *table.Row, result *store.Result) {
+	*result = store.Result{Check: result.Check, Outage: result.Err, Result: row.Account.Look(result.Limit, row.Now, result.Cost)}
 }
 
 // stillDue returns what to send in place of a settlement that has failed, if that is safe.
@@ -168,7 +175,7 @@ func (s *Store) Renew(receipts []store.Receipt) store.Results {
 			s.follow(rows, row, result, 0)
 			result.Reply = nil
 		} else {
-			*result = store.Result{Check: result.Check, Outage: result.Err, Result: row.Account.Look(result.Limit, row.Now, result.Cost)}
+			answerFromCopy(row, result)
 		}
 		save(rows, row, result.Used)
 	}

@@ -82,7 +82,7 @@ func (s *Store) HandBack() {
 	s.stopped.Store(true)
 	s.epoch.Add(1)
 	for batch := range slices.Chunk(s.schedule.all(), batchSize) {
-		s.visit(batch, false)
+		s.syncDue(batch, routine)
 	}
 	s.sendBacklog()
 }

@@ -52,7 +52,8 @@ func evidenceLeft(c *table.Copy, now algorithms.Micros) algorithms.Micros {
 func observe(c *table.Copy, l *algorithms.Limit, now algorithms.Micros, own, foreign int64) {
 	grown := float32(foreign)
 	if own > 0 || foreign > 0 {
-		idle, memory := idleFor(c, now), min(max(2*l.Window, 20*algorithms.Second), 120*algorithms.Second)
+		idle := idleFor(c, now)
+		memory := min(max(2*l.Window, 20*algorithms.Second), 120*algorithms.Second)
 		fade := float32(memory) / float32(memory+idle)
 		c.Own, c.Foreign, c.SeenAt = c.Own*fade, c.Foreign*fade, millis(now)
 		if idle > memory {
@@ -88,8 +89,8 @@ func (s *Store) isWorthLeasing(c *table.Copy, check *store.Check, used int64, no
 	l := check.Limit
 	isQuiet := c.QuietUntil-millis(now)-1 < millis(algorithms.Second)
 	hasRoom := (l.Quota()-used)/store.LeasedPart >= leastRequests*check.Cost
-	return hasRoom && !isQuiet && l.Reserves == algorithms.Final && !l.Algorithm.Queues &&
-		(!isSpread(c) || l.Quota() >= store.SharedFrom) && !s.stopped.Load() && s.shared.Lends()
+	limitAllows := l.Reserves == algorithms.Final && !l.Algorithm.Queues && (!isSpread(c) || l.Quota() >= store.SharedFrom)
+	return hasRoom && !isQuiet && limitAllows && !s.stopped.Load() && s.shared.Lends()
 }
 
 // nextSize is twice what the lease would spend in its life, at the rate since its last sync.
