@@ -7,20 +7,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
-// reserve asks the store for every check but those for which another request has
-// left a turn, which is paid for already.
-func (a *admission) reserve() {
-	if a.yieldsToLine() {
-		return
-	}
-	if spares := a.waiter.turns.takeSpares(a.checks); spares != nil {
-		a.reserveBeside(spares)
-		return
-	}
-	a.At = a.now()
-	a.Results = a.waiter.store.Reserve(a.checks)
-}
-
+// reserveBeside reserves the checks that have no spare turn, and answers the others with theirs.
 func (a *admission) reserveBeside(spares map[int]*turn) {
 	s, turns := a.waiter.store, &a.waiter.turns
 	a.At, a.Results = a.now(), store.ResultsFor(a.checks)
@@ -30,7 +17,8 @@ func (a *admission) reserveBeside(spares map[int]*turn) {
 		wait := max(0, algorithms.MicrosOf(spare.at.Sub(a.now())))
 		result := spare.result
 		result.Check, result.Reserved = a.checks[i], admitted
-		result.Wait, result.Reset = wait, max(0, result.Reset-result.Wait+wait)
+		result.Reset = max(0, result.Reset-result.Wait+wait)
+		result.Wait = wait
 		a.Results[i] = result
 		if !admitted {
 			turns.putBack(*spare)

@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -18,7 +17,7 @@ type Flow struct {
 	turns store.Results
 }
 
-// Flow takes the indexes of results that are reserved, under metered limits.
+// Flow starts one for the results at some indexes. They must be reserved, under metered limits.
 func (r *Reservation) Flow(indexes []int) *Flow {
 	f := &Flow{reservation: r}
 	for _, i := range indexes {
@@ -41,9 +40,9 @@ func (f *Flow) Charge(units int64) {
 func (f *Flow) Book(units int64) time.Time {
 	checks := make([]store.Check, len(f.results))
 	for i, result := range f.results {
-		patient := *result.Limit
-		patient.MaxWait = algorithms.MicrosOf(algorithms.MaxRefill)
-		checks[i] = store.Check{Zone: result.Zone, Key: result.Key, Limit: &patient, Cost: units}
+		unbounded := *result.Limit
+		unbounded.MaxWait = algorithms.MicrosOf(algorithms.MaxRefill)
+		checks[i] = store.Check{Zone: result.Zone, Key: result.Key, Limit: &unbounded, Cost: units}
 		result.Spent += units
 	}
 	l := f.reservation.limiter
@@ -72,8 +71,10 @@ func (f *Flow) Await(ctx context.Context, turn time.Time) bool {
 // GiveBack returns some units of the latest turn.
 func (f *Flow) GiveBack(units int64) {
 	var settlements []store.Settlement
-	for _, turn := range slices.DeleteFunc(f.turns, func(turn store.Result) bool { return !turn.Reserved }) {
-		settlements = append(settlements, turn.Receipt().At(turn.Cost-units))
+	for _, turn := range f.turns {
+		if turn.Reserved {
+			settlements = append(settlements, turn.Receipt().At(turn.Cost-units))
+		}
 	}
 	for _, result := range f.results {
 		result.Spent -= units

@@ -56,7 +56,8 @@ func (a *admission) awaitGates(gates []store.Check) {
 		}
 		if position == nil || key != shut.Key {
 			leaveLine()
-			key, position = shut.Key, lines.join(shut.Key)
+			key = shut.Key
+			position = lines.join(key)
 			if a.await(position.called, time.Time{}) == interrupted {
 				break
 			}

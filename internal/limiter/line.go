@@ -15,7 +15,7 @@ type line struct {
 	moved     time.Time // when a request last got what it waited for
 }
 
-// A position is one request's in a line.
+// A position is where one request stands in a line.
 type position struct {
 	called  *signal
 	line    *line

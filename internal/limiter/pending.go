@@ -67,10 +67,12 @@ func (a *admission) patience() time.Duration {
 func (a *admission) setAwaitsPending(awaits bool) (changed bool) {
 	for i := range a.checks {
 		check := &a.checks[i]
-		if check.Limit.Reserves == algorithms.Pending && mayDelay(*check) && check.Limit.AwaitsPending != awaits {
+		pendingMayDelay := check.Limit.Reserves == algorithms.Pending && mayDelay(*check)
+		if pendingMayDelay && check.Limit.AwaitsPending != awaits {
 			limit := *check.Limit // the original is shared with other requests
 			limit.AwaitsPending = awaits
-			check.Limit, changed = &limit, true
+			check.Limit = &limit
+			changed = true
 		}
 	}
 	return changed

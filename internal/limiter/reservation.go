@@ -47,11 +47,17 @@ func (r *Reservation) Admitted() bool { return !r.Abandoned && !r.Results.Blocke
 // checked. It is false if it only lacks what it may wait for: a slot, or the end of pending reservations.
 func (r *Reservation) Refused() bool {
 	for i := range r.Results {
-		if result := &r.Results[i]; result.Failed() || result.Blocks() && result.Verdict != algorithms.Busy && !lacksSlot(result) {
+		result := &r.Results[i]
+		if result.Failed() || result.Blocks() && !mayWaitOut(result) {
 			return true
 		}
 	}
 	return false
+}
+
+// mayWaitOut reports whether a result that blocks can change while the request waits.
+func mayWaitOut(result *store.Result) bool {
+	return result.Verdict == algorithms.Busy || lacksSlot(result)
 }
 
 // onlyBusy returns a busy result if no other verdict blocks the request, or else nil.
@@ -153,11 +159,14 @@ func (r *Reservation) Settle(amountOf func(i int) (amount int64, known bool)) {
 		if !isUnsettled(result) {
 			continue
 		}
-		if amount, known := amountOf(i); known {
-			result.Settled, settled, settlements = true, append(settled, result), append(settlements, result.Receipt().At(amount))
-		} else {
+		amount, known := amountOf(i)
+		if !known {
 			r.settled = false
+			continue
 		}
+		result.Settled = true
+		settled = append(settled, result)
+		settlements = append(settlements, result.Receipt().At(amount))
 	}
 	if len(settled) == 0 {
 		return
@@ -172,7 +181,7 @@ func (r *Reservation) Settle(amountOf func(i int) (amount int64, known bool)) {
 	}
 }
 
-// send has a result for each settlement.
+// send settles in the store, and brings the result of each settlement up to date.
 func (r *Reservation) send(results []*store.Result, settlements []store.Settlement) {
 	passed := algorithms.Micros(r.limiter.clock.Now().Sub(r.At).Microseconds())
 	for n, after := range r.limiter.store.Settle(settlements) {

@@ -5,8 +5,17 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/caddysluice/caddy-sluice/store"
+)
+
+// The first of a line asks this often for a slot that another node may have freed, and less
+// often as there are more lines.
+const (
+	quickestSlotPoll = 20 * time.Millisecond
+	slowestSlotPoll  = 80 * time.Millisecond
+	slotPollPerLine  = 100 * time.Microsecond
 )
 
 // A rank orders the requests for one key's slots: the higher limit first, then the earlier arrival.
@@ -19,15 +28,13 @@ func (r rank) compare(other rank) int {
 	return cmp.Or(cmp.Compare(other.events, r.events), cmp.Compare(r.arrival, other.arrival))
 }
 
-// A place is one request's in a line for slots.
+// A place is where one request stands in a line for slots.
 type place struct {
 	rank
 	// calls counts the slots that it has been told of, and has not asked for yet.
 	calls int
 	wake  *signal
 }
-
-func (p *place) signal() { p.wake.send() }
 
 // slotLines has a line for each key whose slots requests wait for. As many are called as
 // there are free slots: one at a time, a long line would move by one each round trip, and
@@ -69,10 +76,10 @@ func (ls *slotLines) leave(key store.Key, p *place, free int64) {
 	ls.byKey[key] = line
 	for _, next := range line[:min(int64(len(line)), free)] {
 		next.calls = max(next.calls, 1)
-		next.signal()
+		next.wake.send()
 	}
 	if i == 0 {
-		line[0].signal()
+		line[0].wake.send()
 	}
 }
 
@@ -86,7 +93,7 @@ func (ls *slotLines) freed(key store.Key) {
 	if line := ls.byKey[key]; len(line) > 0 {
 		next := line[max(0, slices.IndexFunc(line, func(p *place) bool { return p.calls == 0 }))]
 		next.calls++
-		next.signal()
+		next.wake.send()
 	}
 }
 
@@ -97,10 +104,11 @@ func (ls *slotLines) rerank(key store.Key, p *place, r rank) (isCalled, isFirst 
 	line := ls.byKey[key]
 	if r != p.rank {
 		i := indexOf(line, p.rank)
-		line, p.rank = slices.Delete(line, i, i+1), r
+		line = slices.Delete(line, i, i+1)
+		p.rank = r
 		line = slices.Insert(line, indexOf(line, r), p)
 		ls.byKey[key] = line
-		line[0].signal()
+		line[0].wake.send()
 	}
 	return p.calls > 0, line[0] == p
 }
@@ -110,7 +118,7 @@ func (ls *slotLines) signalAll() {
 	defer ls.mu.Unlock()
 	for _, line := range ls.byKey {
 		for _, p := range line {
-			p.signal()
+			p.wake.send()
 		}
 	}
 }
@@ -119,8 +127,9 @@ func (ls *slotLines) signalAll() {
 func (ls *slotLines) missed(p *place) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if p.calls--; p.calls > 0 {
-		p.signal()
+	p.calls--
+	if p.calls > 0 {
+		p.wake.send()
 	}
 }
 
@@ -132,4 +141,8 @@ func (ls *slotLines) hasAhead(key store.Key, r rank) bool {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	return indexOf(ls.byKey[key], r) > 0
+}
+
+func (ls *slotLines) pollInterval() time.Duration {
+	return min(max(quickestSlotPoll, time.Duration(ls.count.Load())*slotPollPerLine), slowestSlotPoll)
 }

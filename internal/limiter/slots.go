@@ -3,15 +3,10 @@ package limiter
 import (
 	"encoding/binary"
 	"slices"
-	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/store"
 )
-
-// The first of a line asks this often for a slot that another node may have freed, and less
-// often as there are more lines.
-const quickestSlotPoll, slowestSlotPoll, slotPollPerLine = 20 * time.Millisecond, 80 * time.Millisecond, 100 * time.Microsecond
 
 func queuesForSlots(check store.Check) bool {
 	return check.Limit.QueuesForSlots() && !check.Zone.DryRun
@@ -71,22 +66,17 @@ func (a *admission) awaitSlot(i int) bool {
 
 	deadline := a.arrived.Add(check.Limit.MaxWait.Duration())
 	for a.ctx.Err() == nil {
-		if a.Banned = a.client.Revise(); a.Banned {
+		a.Banned = a.client.Revise()
+		if a.Banned {
 			return false
 		}
 		isCalled, isFirst := lines.rerank(check.Key, p, a.rankFor(check))
 		if isCalled || isFirst {
 			check.Waited = max(1, algorithms.MicrosOf(a.now().Sub(a.arrived)))
 		}
-		// A look at the slot alone spares the other zones a reservation at each poll.
-		if isFirst && !isCalled {
-			latest = a.waiter.store.Judge(a.checks[i : i+1])[0]
-		}
-		if isCalled || isFirst && !latest.Blocks() {
-			a.reserve()
-			if latest = a.Results[i]; !lacksSlot(&latest) || a.Refused() {
-				return true
-			}
+		mayBeFree := isCalled || isFirst && a.seesFreeSlot(i, &latest)
+		if mayBeFree && a.takeSlot(i, &latest) {
+			return true
 		}
 		if isCalled {
 			lines.missed(p)
@@ -96,7 +86,8 @@ func (a *admission) awaitSlot(i int) bool {
 		if !now.Before(deadline) {
 			return false
 		}
-		if poll := lines.pollInterval(); isFirst && poll < deadline.Sub(now) && !IsScheduler(a.waiter.clock) {
+		polls := isFirst && !IsScheduler(a.waiter.clock)
+		if poll := lines.pollInterval(); polls && poll < deadline.Sub(now) {
 			next = now.Add(poll)
 		}
 		if a.await(p.wake, next) == interrupted {
@@ -108,8 +99,17 @@ func (a *admission) awaitSlot(i int) bool {
 	return false
 }
 
-func (ls *slotLines) pollInterval() time.Duration {
-	return min(max(quickestSlotPoll, time.Duration(ls.count.Load())*slotPollPerLine), slowestSlotPoll)
+// seesFreeSlot looks at the slot alone, which spares the other zones a reservation at each poll.
+func (a *admission) seesFreeSlot(i int, latest *store.Result) bool {
+	*latest = a.waiter.store.Judge(a.checks[i : i+1])[0]
+	return !latest.Blocks()
+}
+
+// takeSlot reserves again, and reports whether the wait is over: the slot is there, or the request is refused.
+func (a *admission) takeSlot(i int, latest *store.Result) bool {
+	a.reserve()
+	*latest = a.Results[i]
+	return !lacksSlot(latest) || a.Refused()
 }
 
 // leaveSlotLine also gives up the place that the store has kept since the latest answer. In

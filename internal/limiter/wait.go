@@ -2,7 +2,7 @@ package limiter
 
 import "time"
 
-// A signal calls one waiting request. One that has not been taken yet does for the next too.
+// A signal calls one waiting request. Several calls that come before it wakes count as one.
 type signal struct {
 	sent chan struct{}
 	// wake is set while a Scheduler has the request suspended.
@@ -41,18 +41,18 @@ func (w wait) on(clock Clock) wakeUp {
 	if scheduler, ok := clock.(Scheduler); ok {
 		return w.suspend(scheduler)
 	}
-	var call, rings chan struct{}
+	var call, expired chan struct{}
 	if w.call != nil {
 		call = w.call.sent
 	}
 	if !w.deadline.IsZero() {
-		rings = make(chan struct{})
-		defer clock.At(w.deadline, func() { close(rings) })()
+		expired = make(chan struct{})
+		defer clock.At(w.deadline, func() { close(expired) })()
 	}
 	select {
 	case <-call:
 		return called
-	case <-rings:
+	case <-expired:
 		return timeUp
 	case <-w.left:
 	case <-w.closed:

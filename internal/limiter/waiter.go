@@ -39,7 +39,7 @@ func NewWaiter(l *Limiter, queue *WaitQueue) *Waiter {
 
 // Admit is Reserve with its waits: for slots, for the pending reservations that keep the
 // request out, for its delay, and for its gates, if it has any. It returns when the request may
-// go on, or has been turned away. The caller must End the reservation, which it has made room for.
+// go on, or has been turned away. It writes the reservation to into, which the caller must End.
 func (w *Waiter) Admit(ctx context.Context, client Client, checks, gates []store.Check, into *Reservation) {
 	if len(gates) == 0 && !slices.ContainsFunc(checks, mayWaitOrSettle) {
 		w.open.Add(1)
@@ -69,18 +69,6 @@ func (w *Waiter) admit(ctx context.Context, client Client, checks, gates []store
 	a.leaveQueue()
 }
 
-// awaitRoom follows a request from one line to the next, since it has to find room in all at once.
-func (a *admission) awaitRoom() {
-	for goesOn := true; goesOn && !a.Abandoned; {
-		if i := a.awaitedSlot(); i >= 0 {
-			goesOn = a.awaitSlot(i)
-		} else if goesOn = a.onlyBusy() != nil; goesOn {
-			a.awaitPending()
-			goesOn = a.onlyBusy() == nil
-		}
-	}
-}
-
 // An admission is one request's way through its waits. It enters the queue at most once.
 type admission struct {
 	*Reservation
@@ -95,6 +83,39 @@ type admission struct {
 	// arrival and arrived are set once it has met a limit that queues for slots.
 	arrival uint64
 	arrived time.Time
+}
+
+// reserve asks the store for every check but those for which another request has
+// left a turn, which is paid for already.
+func (a *admission) reserve() {
+	if a.yieldsToLine() {
+		return
+	}
+	if spares := a.waiter.turns.takeSpares(a.checks); spares != nil {
+		a.reserveBeside(spares)
+		return
+	}
+	a.At = a.now()
+	a.Results = a.waiter.store.Reserve(a.checks)
+}
+
+// awaitRoom follows a request from one line to the next, since it has to find room in all at once.
+func (a *admission) awaitRoom() {
+	for !a.Abandoned {
+		if i := a.awaitedSlot(); i >= 0 {
+			if !a.awaitSlot(i) {
+				return
+			}
+			continue
+		}
+		if a.onlyBusy() == nil {
+			return
+		}
+		a.awaitPending()
+		if a.onlyBusy() != nil {
+			return // it has had to give up
+		}
+	}
 }
 
 func (a *admission) now() time.Time { return a.waiter.clock.Now() }
@@ -165,7 +186,7 @@ func (a *admission) giveUp(blamed *store.Result, retryAfter algorithms.Micros) {
 
 // await waits for a call, which may be nil, or for a deadline, which may be zero.
 func (a *admission) await(call *signal, deadline time.Time) wakeUp {
-	woken := wait{call, deadline, a.ctx.Done(), a.waiter.Queue.closed}.on(a.waiter.clock)
+	woken := wait{call: call, deadline: deadline, left: a.ctx.Done(), closed: a.waiter.Queue.closed}.on(a.waiter.clock)
 	a.Abandoned = woken == interrupted && a.ctx.Err() != nil
 	return woken
 }

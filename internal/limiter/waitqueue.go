@@ -8,7 +8,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/store"
 )
 
-// DefaultCapacity is a WaitQueue's until SetCapacity says otherwise.
+// DefaultCapacity is how many requests may wait, until SetCapacity says otherwise.
 const DefaultCapacity = 10_000
 
 // leastShare is how many requests a key or an address may have waiting, however
