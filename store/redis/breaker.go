@@ -67,7 +67,8 @@ func (b *breaker) justClosed() bool {
 
 // record counts the outcome of a call that carried some requests.
 func (b *breaker) record(err error, requests int) {
-	if _, _, redirected := redirection(err); err == nil || redirected || showsShards(err) && !b.target.sharded.Load() {
+	revealsShards := showsShards(err) && !b.target.sharded.Load()
+	if err == nil || isRedirection(err) || revealsShards {
 		b.failures.Store(0)
 		return
 	}

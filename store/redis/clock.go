@@ -21,7 +21,8 @@ func (c *serverClock) set(now algorithms.Micros) { c.time, c.seen = now, time.No
 // right, but nobody could refund a pending one, and a right password would
 // count as a wrong one. Nor could anybody renew those that a ban would be started for.
 func (c *serverClock) cutoffFor(r *request) algorithms.Micros {
-	judgesPending := (r.op == opReserve || r.op == opJudge) && slices.ContainsFunc(r.items, func(it item) bool { return it.Limit.Reserves == algorithms.Pending })
+	isPending := func(it item) bool { return it.Limit.Reserves == algorithms.Pending }
+	judgesPending := (r.op == opReserve || r.op == opJudge) && slices.ContainsFunc(r.items, isPending)
 	knowsServerTime := !c.injected && c.time != 0
 	if !judgesPending || !knowsServerTime || r.deadline.IsZero() {
 		return 0

@@ -112,10 +112,10 @@ func (c cluster) follow(op op, it item, result *store.Result, patience *store.Pa
 		var l *lane
 		address, asking, redirected := redirection(result.Err)
 		switch {
-		case redirected && !asking:
-			c.noteRedirection()
-			fallthrough
 		case redirected:
+			if !asking {
+				c.noteRedirection()
+			}
 			l = c.laneFor(address)
 		case errors.Is(result.Err, errClosed):
 			l = c.owner(it.Key)
@@ -130,6 +130,12 @@ func (c cluster) follow(op op, it item, result *store.Result, patience *store.Pa
 	}
 }
 
+func isRedirection(err error) bool {
+	_, _, ok := redirection(err)
+	return ok
+}
+
+// redirection reads a MOVED or an ASK.
 func redirection(err error) (address string, asking, ok bool) {
 	reply, isReply := errors.AsType[goredis.Error](err)
 	if !isReply {
@@ -154,6 +160,5 @@ func showsShards(err error) bool {
 	if err == nil {
 		return false
 	}
-	_, _, redirected := redirection(err)
-	return redirected || errors.Is(err, errMisrouted) || strings.Contains(err.Error(), "CROSSSLOT")
+	return isRedirection(err) || errors.Is(err, errMisrouted) || strings.Contains(err.Error(), "CROSSSLOT")
 }

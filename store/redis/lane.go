@@ -111,14 +111,7 @@ func (l *lane) run() {
 	for {
 		select {
 		case r := <-l.queue:
-			// Requests stay in the queue until there is a new connection: one that
-			// times out there is known to be unsent, and can be charged later.
-			for calls := l.gather(r); len(calls) > 0; {
-				var inDoubt bool
-				if calls, inDoubt = l.exchange(calls); inDoubt && l.breaker.err() == nil {
-					l.probe()
-				}
-			}
+			l.serve(l.gather(r))
 		case e := <-l.errands:
 			l.serveErrand(e)
 		case <-l.breaker.probeDue.C:
@@ -132,6 +125,18 @@ func (l *lane) run() {
 			}
 			return
 		}
+	}
+}
+
+// serve sends calls until none is deferred. Other requests stay in the queue until there is a
+// new connection: one that times out there is known to be unsent, and can be charged later.
+func (l *lane) serve(calls []*call) {
+	for len(calls) > 0 {
+		deferred, inDoubt := l.exchange(calls)
+		if inDoubt && l.breaker.err() == nil {
+			l.probe()
+		}
+		calls = deferred
 	}
 }
 
@@ -196,7 +201,8 @@ func (l *lane) exchange(calls []*call) (deferred []*call, inDoubt bool) {
 		err := failures[i]
 		// The callers of a slow call have counted it as a failure already. One connection that
 		// breaks is no outage, however many it carried: the probe that follows will tell.
-		if isBroken := c.written && lacksReply(err); took <= l.target.Timeout && !isBroken {
+		isBroken := c.written && lacksReply(err)
+		if took <= l.target.Timeout && !isBroken {
 			l.breaker.record(err, c.callers())
 		}
 		if err != nil && !c.written || refusedWhole(err) {
@@ -207,34 +213,36 @@ func (l *lane) exchange(calls []*call) (deferred []*call, inDoubt bool) {
 		if c.unheard {
 			signal(l.unheard)
 		}
-		ran := slices.IndexFunc(c.requests, (*request).wasDeferred)
-		if ran < 0 || err != nil {
-			ran = len(c.requests)
-		}
-		for _, r := range c.requests[:ran] {
-			r.finish(err)
-		}
-		// The rest are likely to be as much work as these.
-		for rest := range slices.Chunk(c.requests[ran:], max(1, ran)) {
-			deferred = append(deferred, callOf(rest))
-		}
+		deferred = append(deferred, c.finish(err)...)
 	}
 	return deferred, inDoubt
+}
+
+// finish answers the requests that the script has not deferred, and returns new calls for the rest.
+func (c *call) finish(err error) (deferred []*call) {
+	ran := slices.IndexFunc(c.requests, (*request).wasDeferred)
+	if ran < 0 || err != nil {
+		ran = len(c.requests)
+	}
+	for _, r := range c.requests[:ran] {
+		r.finish(err)
+	}
+	// The rest are likely to be as much work as these.
+	for rest := range slices.Chunk(c.requests[ran:], max(1, ran)) {
+		next := new(call)
+		for _, r := range rest {
+			fail(r.results, nil) // clears errDeferred
+			next.add(r)
+		}
+		deferred = append(deferred, next)
+	}
+	return deferred
 }
 
 // lacksReply is true of an error that is not Redis's answer.
 func lacksReply(err error) bool {
 	_, isReply := errors.AsType[goredis.Error](err)
 	return err != nil && !isReply
-}
-
-func callOf(deferred []*request) *call {
-	c := new(call)
-	for _, r := range deferred {
-		fail(r.results, nil)
-		c.add(r)
-	}
-	return c
 }
 
 // refusedWhole reports whether the server answered without running the script.

@@ -100,7 +100,7 @@ func (l *lane) receive(subscription *goredis.PubSub) {
 	}
 }
 
-// signal wakes whoever waits on a channel, now or next.
+// signal wakes whoever waits on a channel, and never blocks. A buffered one keeps it for the next to wait.
 func signal(channel chan struct{}) {
 	select {
 	case channel <- struct{}{}:

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"context"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -69,7 +68,8 @@ func (g sharedLog) do(command ...any) (reply *goredis.Cmd, err error) {
 		if !redirected {
 			break
 		}
-		if t.split(); !isAsk {
+		t.split()
+		if !isAsk {
 			t.noteRedirection()
 		}
 		l, asking = t.laneFor(address), isAsk
@@ -78,48 +78,4 @@ func (g sharedLog) do(command ...any) (reply *goredis.Cmd, err error) {
 		err = fmt.Errorf("%w: add ~%s* +eval +lrange +llen +lindex +rpush +ltrim +del: %w", ErrForbidden, t.target.Prefix, err)
 	}
 	return reply, err
-}
-
-// An errand is a command that takes a lane's connection between two round trips.
-type errand struct {
-	command []any
-	asking  bool
-	reply   *goredis.Cmd
-	done    chan error
-}
-
-func (l *lane) runErrand(command []any, asking bool) (*goredis.Cmd, error) {
-	l.start()
-	if err := l.breaker.err(); err != nil {
-		return nil, err
-	}
-	e := &errand{command: command, asking: asking, done: make(chan error, 1)}
-	select {
-	case l.errands <- e:
-	case <-l.closed:
-		return nil, errClosed
-	}
-	err := <-e.done
-	return e.reply, err
-}
-
-// serveErrand probes a server that has not answered, so that a node without traffic learns of an outage.
-func (l *lane) serveErrand(e *errand) {
-	if err := l.breaker.err(); err != nil {
-		e.done <- err
-		return
-	}
-	ctx, pipe := context.Background(), l.client.Load().Pipeline()
-	if e.asking {
-		pipe.Do(ctx, "asking")
-	}
-	e.reply = pipe.Do(ctx, e.command...)
-	_, err := pipe.Exec(ctx)
-	isBroken := lacksReply(err)
-	if refusedWhole(err) {
-		err = store.NotApplied(err)
-	}
-	if e.done <- err; isBroken {
-		l.probe()
-	}
 }

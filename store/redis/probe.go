@@ -40,7 +40,7 @@ func (l *lane) probe() {
 	if err == nil && took > l.target.Timeout && l.breaker.err() == nil {
 		took, err = l.tryRequests()
 	}
-	_, _, redirected := redirection(err)
+	redirected := isRedirection(err)
 	if redirected {
 		l.onRedirection()
 	}
@@ -75,7 +75,8 @@ func (l *lane) probeChecks() (checks []store.Check) {
 		check := store.Check{Zone: new(store.Zone), Limit: limit, Cost: 1, Request: 1}
 		check.Key = randomKey()
 		for tries := 0; ownsAny && !l.owns(check.Key); tries++ {
-			check.Key, ownsAny = randomKey(), tries < 4*slotCount // a server that a redirection named may own none
+			check.Key = randomKey()
+			ownsAny = tries < 4*slotCount // a server that a redirection named may own none
 		}
 		checks = append(checks, check)
 	}
@@ -126,16 +127,18 @@ func (l *lane) tryRequests() (took time.Duration, err error) {
 func (l *lane) try(op op, checks []store.Check, together int) (results store.Results, err error) {
 	var calls []*call
 	for some := range slices.Chunk(checks, together) {
-		calls = append(calls, new(call))
-		calls[len(calls)-1].add(newRequest(op, itemsOf(some, checkItem)))
+		c := new(call)
+		c.add(newRequest(op, itemsOf(some, checkItem)))
+		calls = append(calls, c)
 	}
 	for i, failure := range l.send(calls) {
 		// That one key is another server's must not hide what is wrong with the next.
-		if _, _, redirected := redirection(err); err == nil || redirected && failure != nil {
+		if err == nil || isRedirection(err) && failure != nil {
 			err = failure
 		}
 		for _, result := range calls[i].requests[0].results {
-			results, err = append(results, result), cmp.Or(err, result.Err)
+			results = append(results, result)
+			err = cmp.Or(err, result.Err)
 		}
 	}
 	return results, err
@@ -148,7 +151,7 @@ func (l *lane) checkServer(key store.Key) error {
 	client, channel := l.client.Load(), l.target.recallChannel()
 	answers, err := client.Eval(context.Background(), permissionsScript, []string{name}, channel).StringSlice()
 	// A proxy wants a key to route by, and a Cluster's node takes only its own.
-	if _, _, redirected := redirection(err); redirected && l.target.sharded.Load() {
+	if isRedirection(err) && l.target.sharded.Load() {
 		l.onRedirection()
 		answers, err = client.Eval(context.Background(), permissionsScript, nil, channel, name).StringSlice()
 	}

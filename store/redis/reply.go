@@ -38,7 +38,7 @@ var (
 	errDamagedKey = errors.New("the script failed on this key")
 	errBadReply   = errors.New("the script's reply has the wrong size")
 
-	failures = map[byte]error{
+	verdictErrors = map[byte]error{
 		verdictDeferred: errDeferred,
 		verdictMoving:   store.NotApplied(errors.New("the key's leases or reservations are on their way to another shard")),
 		verdictCrowded:  store.NotApplied(store.ErrCrowded),
@@ -62,7 +62,9 @@ func (c *call) read(reply []byte, clock *serverClock) error {
 	}
 	clock.set(now)
 
-	order, replies, n := sequence.Add(1), make([]store.Reply, c.items), 0
+	order := sequence.Add(1)
+	replies := make([]store.Reply, c.items)
+	n := 0
 	for _, r := range c.requests {
 		for i := range r.results {
 			record, result := records[n*resultSize:], &r.results[i]
@@ -72,10 +74,10 @@ func (c *call) read(reply []byte, clock *serverClock) error {
 			}
 			switch {
 			case record[0] > verdictUnheard:
-				result.Err = failures[record[0]]
+				result.Err = verdictErrors[record[0]]
 			case r.op == opSync:
 				c.unheard = c.unheard || record[0] == verdictUnheard
-				replies[n].Grant = store.Grant{Shared: record[1] == 1, Ends: algorithms.Micros(readNumber(record[2:])), Units: readNumber(record[10:])}
+				replies[n].Grant = readGrant(record)
 				result.Reply = &replies[n]
 			default:
 				readResult(record, result)
@@ -99,12 +101,18 @@ func readSnapshots(rest []byte, keys int) (snapshots []algorithms.Snapshot, ok b
 		if len(rest) < value+pages {
 			return nil, false
 		}
-		snapshots[i], rest = algorithms.Snapshot{Value: rest[:value], Pages: rest[value : value+pages], Stranded: stranded}, rest[value+pages:]
+		snapshots[i] = algorithms.Snapshot{Value: rest[:value], Pages: rest[value : value+pages], Stranded: stranded}
+		rest = rest[value+pages:]
 	}
 	return snapshots, len(rest) == 0
 }
 
 func readNumber(b []byte) int64 { return int64(math.Float64frombits(binary.LittleEndian.Uint64(b))) }
+
+// readGrant reads the result of a report.
+func readGrant(record []byte) store.Grant {
+	return store.Grant{Shared: record[1] == 1, Ends: algorithms.Micros(readNumber(record[2:])), Units: readNumber(record[10:])}
+}
 
 func readResult(record []byte, into *store.Result) {
 	number := func(i int) int64 { return readNumber(record[2+8*i:]) }

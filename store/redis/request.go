@@ -124,7 +124,8 @@ func (l *lane) await(r *request, patience *store.Patience) store.Results {
 		}
 		results := r.results
 		// The server skipped it for a caller that had left, but that was only held up.
-		if len(results) > 0 && errors.Is(results[0].Err, errLate) && patience.Step() > 0 {
+		wasSkipped := len(results) > 0 && errors.Is(results[0].Err, errLate)
+		if wasSkipped && patience.Step() > 0 {
 			patience.Waited(patience.Step(), patience.Step())
 			r.results = store.ResultsFor(r.items)
 			r.taken.Store(false)
@@ -155,8 +156,10 @@ func (l *lane) sendAll(op op, items []item) store.Results {
 	sent := make([]*request, 0, 1)
 	for rest := items; len(rest) > 0; {
 		n := fitting(op, rest)
-		sent, rest = append(sent, newRequest(op, rest[:n])), rest[n:]
-		l.submit(sent[len(sent)-1], &patience)
+		r := newRequest(op, rest[:n])
+		l.submit(r, &patience)
+		sent = append(sent, r)
+		rest = rest[n:]
 	}
 	if len(sent) == 1 {
 		return l.await(sent[0], &patience)
@@ -171,6 +174,7 @@ func (l *lane) sendAll(op op, items []item) store.Results {
 // maxRequestWeight is small, since the script can stop only between requests.
 const maxRequestWeight = 8
 
+// fitting is how many of the first items go in one request.
 func fitting(op op, items []item) int {
 	switch op {
 	case opSync:
@@ -178,7 +182,8 @@ func fitting(op op, items []item) int {
 	case opSettle, opRenew:
 		weight := 0
 		for i := range items {
-			if weight += items[i].weight(op); weight > maxRequestWeight {
+			weight += items[i].weight(op)
+			if weight > maxRequestWeight {
 				return max(1, i)
 			}
 		}

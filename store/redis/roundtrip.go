@@ -16,13 +16,14 @@ const fullTime = time.Second
 // are sent again, with leave to write all the same.
 func (l *lane) send(calls []*call) []error {
 	failures := make([]error, len(calls))
+	all := func(error) bool { return true }
 	fullAt := l.fullAt.Load()
 	if fullAt != nil && time.Since(*fullAt) < fullTime {
-		l.runScript(fullScript, calls, failures, func(error) bool { return true })
+		l.runScript(fullScript, calls, failures, all)
 		return failures
 	}
 
-	l.runScript(usualScript, calls, failures, func(error) bool { return true })
+	l.runScript(usualScript, calls, failures, all)
 	isFull := func(err error) bool { return goredis.IsOOMError(err) && refusedWhole(err) }
 	switch {
 	case slices.ContainsFunc(failures, isFull):
@@ -50,7 +51,8 @@ func (l *lane) runScript(s *script, calls []*call, failures []error, picks func(
 	commands := make([][]any, len(calls))
 	for i, c := range calls {
 		if picks(failures[i]) {
-			commands[i], c.written = l.command(c, s), false
+			commands[i] = l.command(c, s)
+			c.written = false
 		}
 	}
 	l.pipeline(calls, commands, failures)
@@ -62,7 +64,8 @@ func (l *lane) runScript(s *script, calls []*call, failures []error, picks func(
 			continue
 		}
 		commands[i][0], commands[i][1] = "eval", s.text
-		calls[i].written, again = false, true
+		calls[i].written = false
+		again = true
 	}
 	if again {
 		l.pipeline(calls, commands, failures)

@@ -44,8 +44,9 @@ func wireConstants() string {
 		"RESET": opReset, "SYNC": opSync, "GIVE_UP": opGiveUp,
 	}
 	numbers := map[string]int64{
-		"ITEM_SIZE": itemSize, "UNNAMED": reservedUnnamed, "UNHEARD": verdictUnheard, "MOVING": verdictMoving, "CROWDED": verdictCrowded, "LATE": verdictLate, "FAILED": verdictFailed,
-		"DEFERRED": verdictDeferred, "MAX_WORK": maxCallWork, "LEASED_PART": store.LeasedPart, "SHARED_FROM": store.SharedFrom,
+		"ITEM_SIZE": itemSize, "UNNAMED": reservedUnnamed, "UNHEARD": verdictUnheard, "MOVING": verdictMoving,
+		"CROWDED": verdictCrowded, "LATE": verdictLate, "FAILED": verdictFailed, "DEFERRED": verdictDeferred,
+		"MAX_WORK": maxCallWork, "LEASED_PART": store.LeasedPart, "SHARED_FROM": store.SharedFrom,
 	}
 	layouts := fmt.Sprintf("local CALL, LIMIT, EDGES, REQUEST, ITEM, REPORT, SPENT, RESULT, SNAPSHOT = %q, %q, %q, %q, %q, %q, %q, %q, %q\n",
 		callLayout, limitLayout, edgesLayout, requestLayout, itemLayout, reportLayout, spendLayout, resultLayout, snapshotLayout)

@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"errors"
+	"net"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -24,27 +25,29 @@ func (l *lane) watchSentinels() {
 	}
 	// This dialer replaces a Sentinel that does not answer, and drops the connection to
 	// a server that is no longer the primary.
-	dial := l.client.Load().Options().Dialer
-	go func() {
-		for known := primaryAt(""); ; {
-			_, err := dial(context.Background(), noNetwork, "")
-			if errors.Is(err, goredis.ErrClosed) {
-				return
-			}
-			// go-redis leaves a subscription where it is, and recalls are no longer published there.
-			if primary, found := errors.AsType[primaryAt](err); found {
-				if known != "" && primary != known {
-					signal(l.unheard)
-				}
-				known = primary
-			}
-			select {
-			case <-time.After(sentinelInterval):
-			case <-l.closing:
-				return
-			}
+	go l.pollPrimary(l.client.Load().Options().Dialer)
+}
+
+func (l *lane) pollPrimary(dial func(ctx context.Context, network, address string) (net.Conn, error)) {
+	var known primaryAt
+	for {
+		_, err := dial(context.Background(), noNetwork, "")
+		if errors.Is(err, goredis.ErrClosed) {
+			return
 		}
-	}()
+		// go-redis leaves a subscription where it is, and recalls are no longer published there.
+		if primary, found := errors.AsType[primaryAt](err); found {
+			if known != "" && primary != known {
+				signal(l.unheard)
+			}
+			known = primary
+		}
+		select {
+		case <-time.After(sentinelInterval):
+		case <-l.closing:
+			return
+		}
+	}
 }
 
 // primaryAt is how a dial on noNetwork fails. It is the address that was looked up.

@@ -64,7 +64,9 @@ type call struct {
 }
 
 func (c *call) add(r *request) {
-	c.requests, c.items, c.weight = append(c.requests, r), c.items+len(r.items), c.weight+r.weight()
+	c.requests = append(c.requests, r)
+	c.items += len(r.items)
+	c.weight += r.weight()
 }
 
 // callers leaves out the reports, of which one caller sends dozens.
@@ -91,7 +93,8 @@ func (l *lane) command(c *call, s *script) []any {
 	names := make([]byte, 0, c.items*(len(t.Prefix)+32))
 	var limits []*algorithms.Limit
 	var isCommon []bool
-	c.packed, c.keyOf = make([]byte, 0, requestSize*len(c.requests)+itemSize*c.items), make([]uint16, 0, c.items)
+	c.packed = make([]byte, 0, requestSize*len(c.requests)+itemSize*c.items)
+	c.keyOf = make([]uint16, 0, c.items)
 
 	for _, r := range c.requests {
 		c.packed = binary.LittleEndian.AppendUint16(append(c.packed, byte(r.op)), uint16(len(r.items)))
@@ -102,7 +105,8 @@ func (l *lane) command(c *call, s *script) []any {
 			it := &r.items[i]
 			keyNumber := keyNumbers[it.Key]
 			if keyNumber == 0 {
-				keyNumber, names = uint16(len(keyNumbers)+1), t.appendKeyName(names, it.Key)
+				keyNumber = uint16(len(keyNumbers) + 1)
+				names = t.appendKeyName(names, it.Key)
 				keyNumbers[it.Key] = keyNumber
 			}
 			limitNumber := slices.IndexFunc(limits, it.Limit.Equal) + 1
@@ -113,7 +117,8 @@ func (l *lane) command(c *call, s *script) []any {
 				isCommon[limitNumber-1] = true
 			}
 			crowded := full && r.op != opReset && t.Crowded != nil && t.Crowded(it.Zone.Name)
-			c.packed, c.keyOf = appendItem(c.packed, r.op, keyNumber, uint16(limitNumber), it, crowded), append(c.keyOf, keyNumber)
+			c.packed = appendItem(c.packed, r.op, keyNumber, uint16(limitNumber), it, crowded)
+			c.keyOf = append(c.keyOf, keyNumber)
 		}
 		binary.LittleEndian.PutUint32(c.packed[sizeAt:], uint32(len(c.packed)-itemsAt))
 	}
@@ -127,19 +132,28 @@ func (l *lane) command(c *call, s *script) []any {
 	for name := range slices.Chunk(names, len(names)/c.keys) {
 		args = append(args, name)
 	}
+	return append(args, l.header(c, s), packedLimits, c)
+}
+
+// header is the script's first argument, in callLayout.
+func (l *lane) header(c *call, s *script) []byte {
+	t := l.target
 	var now algorithms.Micros
 	if t.Clock != nil {
 		now = t.Clock()
 	}
-	header := append(appendNumbers(nil, int64(now), t.holder), byteOf(full), byteOf(c.requests[0].asking), byteOf(l.breaker.justClosed()))
-	return append(args, append(append(header, t.Prefix+formatVersion...), 0), packedLimits, c)
+	header := appendNumbers(nil, int64(now), t.holder)
+	header = append(header, byteOf(s == fullScript), byteOf(c.requests[0].asking), byteOf(l.breaker.justClosed()))
+	return append(append(header, t.Prefix+formatVersion...), 0)
 }
 
 func (l *lane) appendLimit(packed []byte, limit *algorithms.Limit, isCommon bool) []byte {
 	packed = append(append(packed, limit.Algorithm.Name...), 0)
-	packed = appendNumbers(packed, limit.Events, int64(limit.Window), limit.Quota(), limit.Capacity(), limit.MaxCost(), int64(limit.MaxWait), int64(limit.Ban))
+	packed = appendNumbers(packed, limit.Events, int64(limit.Window), limit.Quota(), limit.Capacity(), limit.MaxCost())
+	packed = appendNumbers(packed, int64(limit.MaxWait), int64(limit.Ban))
 	packed = appendNumbers(packed, int64(limit.Grain()), int64(max(limit.Window, limit.Period())), int64(limit.Alignment()))
-	packed = append(packed, byte(limit.Reserves), byteOf(limit.AwaitsPending), byteOf(limit.Metered), byteOf(limit.Calendar != nil), byteOf(isCommon))
+	packed = append(packed, byte(limit.Reserves), byteOf(limit.AwaitsPending), byteOf(limit.Metered))
+	packed = append(packed, byteOf(limit.Calendar != nil), byteOf(isCommon))
 	if limit.Calendar != nil {
 		for _, edge := range limit.Calendar.EdgesAround(l.serverTime()) {
 			packed = appendNumbers(packed, int64(edge))
