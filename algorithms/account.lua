@@ -52,7 +52,8 @@ local function look(a, limit, now, cost)
   elseif ban > 0 then
     return REFUSED, used, pending, math.max(ban, retry_at - now), ban
   elseif retry_at > 0 then
-    return pending > 0 and without_pending <= limit.capacity and BUSY or REFUSED, used, pending, retry_at - now, 0
+    local only_pending_refuse = pending > 0 and without_pending <= limit.capacity
+    return only_pending_refuse and BUSY or REFUSED, used, pending, retry_at - now, 0
   elseif limit.awaits_pending and used + cost > limit.quota and without_pending <= limit.quota then
     return BUSY, used, pending, 0, 0
   end
@@ -66,7 +67,8 @@ end
 local function settle(a, limit, now, cost, amount, ticket)
   if limit.reserves == PENDING then
     local marks = a.marks
-    mark(a, marks.banned_until, now < marks.pending_until and math.max(0, marks.pending - cost) or 0, marks.pending_until)
+    local pending = now < marks.pending_until and math.max(0, marks.pending - cost) or 0
+    mark(a, marks.banned_until, pending, marks.pending_until)
   end
   if amount < cost then
     return a.algorithm.refund(a, limit, now, cost - amount, ticket)

@@ -33,6 +33,9 @@ local function mul_div(a, b, d)
   return quotient, remainder
 end
 
+-- Later than any instant.
+local FOREVER = 4 * HUGE
+
 -- A count below this is stored in four bytes.
 local NARROW = 2 ^ 32
 

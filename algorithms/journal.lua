@@ -38,7 +38,7 @@ end
 -- the account itself, and changes nothing of it.
 local function with_journal(a, limit, journal)
   local view = setmetatable({ tail = a.tail and { spread(a.tail) } }, { __index = a })
-  fold(view, limit, journal, HUGE * 4)
+  fold(view, limit, journal, FOREVER)
   return view
 end
 

@@ -21,7 +21,8 @@ end
 local PAGE_SIZE, ENTRY_SIZE = 2 * TOTAL_SIZE, 8 + TOTAL_SIZE
 -- Entry i has its time and its total this far from i * ENTRY_SIZE.
 local TIME_AT, TOTAL_AT = PAGE_SIZE - ENTRY_SIZE + 1, TOTAL_SIZE + 1
-local EMPTY_PAGE, FULL_PAGE, MARK = pack(PAGE, 0, 0), PAGE_SIZE + 32 * ENTRY_SIZE, wide and WIDE_LOG or 0
+local EMPTY_PAGE, FULL_PAGE = pack(PAGE, 0, 0), PAGE_SIZE + 32 * ENTRY_SIZE
+local MARK = wide and WIDE_LOG or 0
 -- The most pages that one step reads or writes, so that it stays short.
 local REACH = 64
 local log = { may_be_list = true }
@@ -240,7 +241,7 @@ local function merge_page(pages, page, spends, next, last)
   local parts, added, i, entries, stored = { pack(PAGE, shift, before) }, 0, 1, length(page), before
   work = work + entries / 2
   while true do
-    local time, total = HUGE * 4, stored
+    local time, total = FOREVER, stored
     if i <= entries then
       time, total = unpack(ENTRY, page, i * ENTRY_SIZE + TIME_AT)
     end
@@ -256,7 +257,8 @@ local function merge_page(pages, page, spends, next, last)
       next, added = next + 2, added + spends[next + 1]
     end
     if #parts > 48 then
-      pages[#pages + 1], parts = table.concat(parts), { pack(PAGE, shift, before) }
+      pages[#pages + 1] = table.concat(parts)
+      parts = { pack(PAGE, shift, before) }
     end
     before = (stored + added) % WRAP
     parts[#parts + 1] = pack(ENTRY, time, before)
@@ -382,7 +384,8 @@ local function widen(g, limit)
       g.algorithm.charge(wider, { window = limit.window }, time_of(page, entry), units)
       total, work = total + units, work + 1
     end
-    is_last, p, i = p == newest(g), math.min(p + stride, newest(g)), 1
+    is_last = p == newest(g)
+    p, i = math.min(p + stride, newest(g)), 1
   end
   g.first, g.from, g.tail, g.read = 0, 0, wider.tail, nil
 end

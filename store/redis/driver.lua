@@ -8,8 +8,8 @@ local values = redis.call('MGET', spread(KEYS))
 local accounts, limit_of, synced, in_list = {}, {}, {}, {}
 
 -- At one instant, all new keys with the same limit and cost become the same. So the first
--- is worked out and kept as its limit's mould, and this has the mould of each of the others.
-local moulded = {}
+-- is worked out and kept as its limit's template, and this has the template of each of the others.
+local template_of = {}
 
 local function value_of(index, algorithm)
   if not values[index] and algorithm.may_be_list and in_list[index] == nil then
@@ -27,7 +27,7 @@ local function open(index, limit, crowded)
     return nil
   end
   local a = decode_account(KEYS[index], limit.algorithm, value or '', in_list[index])
-  a.expires = moulded[index] and moulded[index].expires or false
+  a.expires = template_of[index] and template_of[index].expires or false
   local marks = a.marks
   if marks.pending_until == BOOKED then
     open_book(a, limit)
@@ -39,7 +39,7 @@ local function open(index, limit, crowded)
   return a
 end
 
--- Is open for a key that may be open already, under a smaller limit.
+-- Opens a key unless it is open already. That may have been under a smaller limit.
 local function account_of(index, limit, crowded)
   local a = accounts[index] or open(index, limit, crowded)
   if a and limit.is_large and a.algorithm.widen then
@@ -87,7 +87,7 @@ local function update(op, a, limit, cost, amount, ticket, request)
       leave_place(a, ticket)
     end
     if a.book and amount ~= cost then
-      fold_book(a, limit, HUGE * 4)
+      fold_book(a, limit, FOREVER)
     end
     settle(a, limit, now, cost, amount, ticket)
   elseif op == RENEW then
@@ -110,48 +110,51 @@ local function no_result(why)
 end
 
 -- Returns whether the item lets its request in.
-local function judge(op, c, a, limit, dry_run)
+local function judge(op, item, a, limit, dry_run)
+  local verdict, used, pending, wait, ban, spared
   if a.book then
-    c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look_booked(a, limit, c.cost, op)
+    verdict, used, pending, wait, ban, spared = look_booked(a, limit, item.cost, op)
   elseif limit.has_queue then
-    c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look_queued(a, limit, c.ticket, c.waited)
+    verdict, used, pending, wait, ban = look_queued(a, limit, item.ticket, item.waited)
   else
-    c.verdict, c.used, c.pending, c.wait, c.ban, c.spared = look(a, limit, now, c.cost)
+    verdict, used, pending, wait, ban = look(a, limit, now, item.cost)
   end
-  return c.verdict == ALLOWED or dry_run == 1 and c.verdict ~= LEASED
+  item.verdict, item.used, item.pending, item.wait, item.ban, item.spared = verdict, used, pending, wait, ban, spared
+  return verdict == ALLOWED or dry_run == 1 and verdict ~= LEASED
 end
 
-local function reserve(c, a, limit)
+local function reserve(item, a, limit)
   local ticket, whole_at
   if a.book then
-    ticket, whole_at = charge_booked(a, limit, c.cost)
+    ticket, whole_at = charge_booked(a, limit, item.cost)
   else
-    ticket, whole_at = a.algorithm.charge(a, limit, now, c.cost, c.ticket)
+    ticket, whole_at = a.algorithm.charge(a, limit, now, item.cost, item.ticket)
   end
   if limit.reserves == PENDING then
-    c.pending = c.pending + c.cost
-    mark(a, a.marks.banned_until, c.pending, now + PENDING_TIME)
+    item.pending = item.pending + item.cost
+    mark(a, a.marks.banned_until, item.pending, now + PENDING_TIME)
   end
-  local reserved = has_receipts(limit) and not issue_receipt(a, limit, c.ticket, ticket) and UNNAMED or 1
-  local result = pack(RESULT, ALLOWED, reserved, ticket, c.used + c.cost, c.pending, c.wait, changed(a, whole_at), 0)
-  if c.is_new and a.expires and is_common[limit] and not has_receipts(limit) then
+  local reserved = has_receipts(limit) and not issue_receipt(a, limit, item.ticket, ticket) and UNNAMED or 1
+  local result = pack(RESULT, ALLOWED, reserved, ticket, item.used + item.cost, item.pending, item.wait, changed(a, whole_at), 0)
+  if item.is_new and a.expires and is_common[limit] and not has_receipts(limit) then
     local value = encode_account(a)
-    limit.mould = {
-      cost = c.cost, result = result, value = value, expires = a.expires, expiry = expiry(a.expires),
+    limit.template = {
+      cost = item.cost, result = result, value = value, expires = a.expires, expiry = expiry(a.expires),
       snapshot = pack(SNAPSHOT, #value, 0, 0) .. value,
     }
   end
   return result
 end
 
-local function decline(c, a, limit, may_ban)
+local function decline(item, a, limit, may_ban)
   local whole_at = a.algorithm.whole_at(view_of(a, limit), limit)
-  if may_ban and c.verdict == REFUSED and limit.ban > 0 and c.ban == 0 and not c.spared and earns_ban(limit, c.used, c.pending) then
-    c.ban, c.wait = limit.ban, math.max(c.wait, limit.ban)
+  local could_start_ban = may_ban and limit.ban > 0 and item.ban == 0
+  if could_start_ban and item.verdict == REFUSED and not item.spared and earns_ban(limit, item.used, item.pending) then
+    item.ban, item.wait = limit.ban, math.max(item.wait, limit.ban)
     ban_until(a, now + limit.ban)
     changed(a, whole_at)
   end
-  return pack(RESULT, c.verdict, 0, 0, c.used, c.pending, c.wait, math.max(0, whole_at - now), c.ban)
+  return pack(RESULT, item.verdict, 0, 0, item.used, item.pending, item.wait, math.max(0, whole_at - now), item.ban)
 end
 
 local function run(op, count, position, answered)
@@ -159,41 +162,46 @@ local function run(op, count, position, answered)
   for i = 1, count do
     local key, limit, dry_run, crowded, cost, ticket, measure, request = unpack(ITEM, requests, position + (i - 1) * ITEM_SIZE)
     limit = limits[limit]
-    local c = scratch[i] or { key = 0, limit = 0, cost = 0, ticket = 0, waited = 0, is_new = 0, mould = 0, verdict = 0, used = 0, pending = 0, wait = 0, ban = 0 }
+    local item = scratch[i] or {
+      key = 0, limit = 0, cost = 0, ticket = 0, waited = 0, is_new = 0, template = 0,
+      verdict = 0, used = 0, pending = 0, wait = 0, ban = 0,
+    }
+    scratch[i] = item
     local is_new = admitted and not accounts[key] and crowded == 0 and not value_of(key, limit.algorithm)
-    local mould = is_new and limit.mould
-    mould = mould and mould.cost == cost and mould
-    scratch[i], c.key, c.limit, c.cost, c.ticket, c.is_new, c.mould = c, key, limit, cost, ticket, is_new, mould
-    c.waited = op == SETTLE and 0 or measure
-    local a = not mould and account_of(key, limit, crowded)
+    local template = is_new and limit.template and limit.template.cost == cost and limit.template
+    item.key, item.limit, item.cost, item.ticket = key, limit, cost, ticket
+    item.is_new, item.template = is_new, template
+    item.waited = op == SETTLE and 0 or measure
+    local a = not template and account_of(key, limit, crowded)
     if a then
       if not decides and op ~= PEEK and op ~= LOOK then
         update(op, a, limit, cost, measure, ticket, request)
       end
-      admitted = judge(op, c, a, limit, dry_run) and admitted
+      admitted = judge(op, item, a, limit, dry_run) and admitted
     end
   end
 
   for i = 1, count do
-    local c = scratch[i]
-    local key, limit, mould = c.key, c.limit, c.mould
-    if mould and not admitted then
-      judge(op, c, account_of(key, limit), limit)
+    local item = scratch[i]
+    local key, limit, template = item.key, item.limit, item.template
+    if template and not admitted then
+      judge(op, item, account_of(key, limit), limit)
     end
     local a = accounts[key]
-    if mould and admitted then
-      reply[answered + i], values[key], moulded[key] = mould.result, mould.value, mould
+    if template and admitted then
+      reply[answered + i] = template.result
+      values[key], template_of[key] = template.value, template
     elseif not a then
       reply[answered + i] = no_result(CROWDED)
-    elseif admitted and c.verdict == ALLOWED then
-      reply[answered + i] = reserve(c, a, limit)
+    elseif admitted and item.verdict == ALLOWED then
+      reply[answered + i] = reserve(item, a, limit)
     else
-      reply[answered + i] = decline(c, a, limit, decides)
+      reply[answered + i] = decline(item, a, limit, decides)
     end
-    if c.waited > 0 and a and admitted then
-      leave_place(a, c.ticket)
-    elseif c.waited > 0 and a and (decides or op == LOOK) then
-      take_place(a, limit, c.ticket, c.waited)
+    if item.waited > 0 and a and admitted then
+      leave_place(a, item.ticket)
+    elseif item.waited > 0 and a and (decides or op == LOOK) then
+      take_place(a, limit, item.ticket, item.waited)
     end
   end
 end
@@ -222,12 +230,18 @@ do
   while position <= #requests do
     local op, count, size, deadline
     op, count, size, deadline, position = unpack(REQUEST, requests, position)
-    local answered, failure = #reply, work < MAX_WORK and LATE or DEFERRED
-    if work < MAX_WORK and (deadline == 0 or now <= deadline) then
+    local answered, failure = #reply, nil
+    if work >= MAX_WORK then
+      failure = DEFERRED
+    elseif deadline ~= 0 and now > deadline then
+      failure = LATE
+    else
       work = work + 3 * count
       -- One damaged key must not fail the requests that share its batch.
       local ran, cause = pcall(op == SYNC and run_sync or run, op, count, position, answered)
-      failure = not ran and (type(cause) == 'string' and string.find(cause, MOVING_ERROR, 1, true) and MOVING or FAILED)
+      if not ran then
+        failure = type(cause) == 'string' and string.find(cause, MOVING_ERROR, 1, true) and MOVING or FAILED
+      end
     end
     for i = 1, failure and count or 0 do
       reply[answered + i] = no_result(failure)
@@ -268,13 +282,13 @@ local function close(a, limit, many_pages)
 end
 
 for i = 1, #KEYS do
-  local a, mould = accounts[i], moulded[i]
+  local a, template = accounts[i], template_of[i]
   if a and a.queue_changed then
     save_queue(a)
   end
-  if mould and not a then
-    redis.call('SET', KEYS[i], mould.value, 'PXAT', mould.expiry)
-    reply[#reply + 1] = mould.snapshot
+  if template and not a then
+    redis.call('SET', KEYS[i], template.value, 'PXAT', template.expiry)
+    reply[#reply + 1] = template.snapshot
   elseif not a or a.algorithm.writes_itself or a.damaged and not a.expires then
     reply[#reply + 1] = pack(SNAPSHOT, 0, 0, 0)
   else

@@ -9,7 +9,7 @@ local PLACE, PLACE_SIZE, PLACE_TIME = '>ddddd', 40, SECOND
 -- While a Cluster moves the slot, the queue may be out of reach, and is then taken for empty.
 local function places_of(a)
   if not a.places then
-    local value = redis.pcall('MGET', book_key(a))[1] or ''
+    local value = redis.pcall('MGET', key_beside(a))[1] or ''
     a.places = {}
     for position = 1, #value - PLACE_SIZE + 1, PLACE_SIZE do
       local node, request, events, since, lapse = unpack(PLACE, value, position)
@@ -69,8 +69,8 @@ local function save_queue(a)
     parts[#parts + 1] = pack(PLACE, node, place.request, place.events, place.since, place.lapse)
   end
   if #parts > 0 then
-    redis.pcall('SET', book_key(a), table.concat(parts), 'PXAT', expiry(now + PLACE_TIME))
+    redis.pcall('SET', key_beside(a), table.concat(parts), 'PXAT', expiry(now + PLACE_TIME))
   else
-    redis.pcall('DEL', book_key(a))
+    redis.pcall('DEL', key_beside(a))
   end
 end

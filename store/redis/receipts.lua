@@ -5,7 +5,7 @@
 local RECEIPT_GRACE = 86400 * SECOND
 
 local function receipt_key(a, request)
-  return book_key(a) .. digits(request)
+  return key_beside(a) .. digits(request)
 end
 
 local function has_receipts(limit)

@@ -13,6 +13,8 @@ import (
 var (
 	//go:embed call.lua
 	callSource string
+	//go:embed book.lua
+	bookSource string
 	//go:embed leases.lua
 	leasesSource string
 	//go:embed queue.lua
@@ -33,7 +35,8 @@ var (
 )
 
 func newScript(firstLine string) *script {
-	text := firstLine + algorithms.Lua() + wireConstants() + callSource + leasesSource + queueSource + receiptsSource + driverSource
+	text := firstLine + algorithms.Lua() + wireConstants() +
+		callSource + bookSource + leasesSource + queueSource + receiptsSource + driverSource
 	return &script{text, goredis.NewScript(text).Hash()}
 }
 
