@@ -47,7 +47,8 @@ func (e *Engine) OpenRedis(config redis.Config, onFailure lease.Failure) (*Backe
 		leases.Close()
 		shared.Close()
 	})
-	b.Redis, b.Leases, b.Entries, b.timeout = shared, leases, entry.NewKeeper(e.Entries, shared.Log()), config.Timeout
+	b.Redis, b.Leases, b.timeout = shared, leases, config.Timeout
+	b.Entries = entry.NewKeeper(e.Entries, shared.Log())
 	return b, nil
 }
 
@@ -89,7 +90,8 @@ func (b *Backend) HandBack() {
 	}
 }
 
-// IsFirst reserves a check whose limit is 1. The node's copy answers all who come later.
+// IsFirst reports whether the caller is the one to reserve a check whose limit is 1. The node's
+// copy answers all who come later.
 func (b *Backend) IsFirst(check store.Check) bool {
 	known := b.engine.Table.Peek([]store.Check{check})
 	defer known.Recycle()

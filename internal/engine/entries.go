@@ -18,7 +18,7 @@ const (
 
 // followEntries returns once the list is up to date, or Redis has failed, or has stopped
 // sending. Until then, a customer with a contract would be told to come back next month.
-func (b *Backend) followEntries(patience time.Duration) {
+func (b *Backend) followEntries(timeout time.Duration) {
 	tried := make(chan struct{})
 	go func() {
 		wasFailing := b.syncEntries(false)
@@ -37,12 +37,12 @@ func (b *Backend) followEntries(patience time.Duration) {
 		select {
 		case <-tried:
 			return
-		case <-time.After(min(patience, longestFirstSync)):
+		case <-time.After(min(timeout, longestFirstSync)):
 		}
 	}
 }
 
-// syncEntries logs the first failure of a row, unless that is an outage, which the store logs.
+// syncEntries logs the first of several refusals by the ACL. An outage is logged by the store.
 func (b *Backend) syncEntries(wasFailing bool) (isFailing bool) {
 	err := b.Entries.Sync()
 	isFailing = errors.Is(err, redis.ErrForbidden) && b.Up()

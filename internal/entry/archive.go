@@ -46,7 +46,7 @@ func (a *archive) compare(e *Entry, text []byte, v version) int {
 }
 
 func (a *archive) add(e *Entry, text []byte) {
-	a.byID[e.id()] = version{e.At, e.Until, len(a.texts), len(a.texts) + len(text), e.Lifted}
+	a.byID[e.id()] = version{at: e.At, until: e.Until, start: len(a.texts), end: len(a.texts) + len(text), lifted: e.Lifted}
 	a.texts = append(a.texts, text...)
 }
 
@@ -60,7 +60,8 @@ func (a *archive) remove(id id) {
 	for id, v := range a.byID {
 		text := a.text(v)
 		v.start, v.end = len(kept), len(kept)+len(text)
-		a.byID[id], kept = v, append(kept, text...)
+		a.byID[id] = v
+		kept = append(kept, text...)
 	}
 	a.texts, a.garbage = kept, 0
 }

@@ -27,7 +27,7 @@ func (l *List) Apply(subject Subject, usual Terms) Terms {
 
 	terms, now := usual, algorithms.Micros(0)
 	events, factor, credit := usual.Limit.Events, 1.0, int64(0)
-	isUnlimited := usual.Unlimited // but for an override
+	startsUnlimited := usual.Unlimited // a factor multiplies this, and not an Unlimited entry
 	for _, r := range rules {
 		if r.until != 0 && now == 0 {
 			now = l.clock() // a contract's limit has no end, and is spared this
@@ -39,11 +39,12 @@ func (l *List) Apply(subject Subject, usual Terms) Terms {
 		case Ban:
 			terms.Ban = max(terms.Ban, r.until-now)
 		case Events:
-			events, factor, isUnlimited, terms.Unlimited = r.units, 1, false, false
+			events, factor = r.units, 1
+			startsUnlimited, terms.Unlimited = false, false
 		case Unlimited:
 			terms.Unlimited = true
 		case Times:
-			factor, terms.Unlimited = r.factor, isUnlimited
+			factor, terms.Unlimited = r.factor, startsUnlimited
 		case Add:
 			credit = min(credit+r.units, algorithms.MaxEvents)
 			terms.HasOpenCredit = terms.HasOpenCredit || r.withWindow
@@ -78,7 +79,7 @@ func (l *List) OfRange(network netip.Prefix) []*Entry { return l.inForce(targetO
 
 func (l *List) inForce(t target) (entries []*Entry) {
 	for _, r := range l.index.rulesOf(t, new([1]rule)) {
-		if e := l.find(r.id); e != nil && !e.Lifted && !e.hasEnded(l.clock()) {
+		if e := l.find(r.id); e != nil && e.isInForce(l.clock()) {
 			entries = append(entries, e)
 		}
 	}

@@ -45,7 +45,8 @@ func (s Subject) MarshalText() ([]byte, error) {
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Subject) UnmarshalText(text []byte) error {
 	decoded, err := base64.RawURLEncoding.AppendDecode(nil, text)
-	if copy(s[:], decoded); len(decoded) != len(s) {
+	copy(s[:], decoded)
+	if len(decoded) != len(s) {
 		return errors.Join(err, errors.New("a subject has 16 bytes"))
 	}
 	return err
@@ -62,7 +63,7 @@ type Entry struct {
 	// Label is the client's masked name.
 	Label string `json:"label,omitempty"`
 
-	// Units is the number of Events or Add, and Factor that of Times.
+	// Units is the amount in an entry of the kind Events or Add, and Factor the one in Times.
 	Units  int64   `json:"units,omitempty"`
 	Factor float64 `json:"factor,omitempty"`
 	Reason string  `json:"reason,omitempty"`
@@ -89,7 +90,9 @@ func (e *Entry) newID() string {
 
 func (e *Entry) hasEnded(now algorithms.Micros) bool { return isPast(e.Until, now) }
 
-// isPast is false of the end 0, which is that of an entry that stays.
+func (e *Entry) isInForce(now algorithms.Micros) bool { return !e.Lifted && !e.hasEnded(now) }
+
+// isPast takes an end of 0 for never.
 func isPast(until, now algorithms.Micros) bool { return until != 0 && until <= now }
 
 // An id is an ID as a number. It is 0 for a text that is none.

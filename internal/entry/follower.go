@@ -50,7 +50,7 @@ func (f *follower) sync() error {
 	}
 }
 
-func (f *follower) missAll() {
+func (f *follower) markAllMissing() {
 	f.missing = map[id]struct{}{}
 	for _, id := range f.list.ids() {
 		f.missing[id] = struct{}{}
@@ -60,7 +60,7 @@ func (f *follower) missAll() {
 // readPage starts again if the last record has moved: the log was compacted, or has lost its end.
 func (f *follower) readPage() (atEnd bool, err error) {
 	if f.missing == nil {
-		f.missAll()
+		f.markAllMissing()
 	}
 	records, err := f.log.Read(max(0, f.read-1), pageSize)
 	if err != nil {
@@ -75,7 +75,8 @@ func (f *follower) readPage() (atEnd bool, err error) {
 		records = records[1:]
 	}
 	if len(records) > 0 {
-		f.read, f.last = f.read+len(records), records[len(records)-1]
+		f.read += len(records)
+		f.last = records[len(records)-1]
 	}
 
 	entries := Decode(records)
@@ -97,17 +98,22 @@ func (f *follower) nextEdit() *store.LogEdit {
 		// Should this fail, each other node ends those credits by itself.
 		return &store.LogEdit{Append: encodeForLog(unsent)}
 	}
-	if f.drop == 0 && len(f.missing) == 0 && f.read > 2*f.list.size() && now >= f.compactedAt+compactionPause {
+	isInStep := f.drop == 0 && len(f.missing) == 0
+	isMostlyOutdated := f.read > 2*f.list.size()
+	if isInStep && isMostlyOutdated && now >= f.compactedAt+compactionPause {
 		f.drop, f.compactedAt = f.read, now
-		f.missAll()
+		f.markAllMissing()
 	}
 
 	var page []*Entry
 	for id := range f.missing {
-		if e := f.list.find(id); e == nil {
-			delete(f.missing, id) // it has ended meanwhile
-		} else if page = append(page, e); len(page) == pageSize {
+		if len(page) == pageSize {
 			break
+		}
+		if e := f.list.find(id); e != nil {
+			page = append(page, e)
+		} else {
+			delete(f.missing, id) // it has ended meanwhile
 		}
 	}
 	edit := &store.LogEdit{Conditional: true, Length: f.read, Last: f.last}

@@ -45,6 +45,15 @@ type rule struct {
 
 var kinds = []Kind{"", Ban, Events, Times, Add, Unlimited}
 
+func (e *Entry) rule() rule {
+	kind := uint8(max(0, slices.Index(kinds, e.Kind)))
+	return rule{id: e.id(), at: e.At, until: e.Until, units: e.Units, factor: e.Factor, kind: kind, withWindow: e.WithWindow}
+}
+
+func (r rule) compare(other rule) int {
+	return cmp.Or(cmp.Compare(r.at, other.at), cmp.Compare(r.id, other.id))
+}
+
 // An index finds the rules of a target, the oldest first.
 type index struct {
 	ranges Count
@@ -61,10 +70,10 @@ type sizeCount struct {
 	count int
 }
 
-// A Count is that of some entries.
+// A Count is how many entries a zone has, or how many ranges are banned.
 type Count struct{ n atomic.Int64 }
 
-// Any spares a request the work of a look.
+// Any takes no lock, so a request can ask it before it looks for its entries.
 func (c *Count) Any() bool { return c.n.Load() > 0 }
 
 // rulesOf uses the space that it is given for a sole rule.
@@ -75,8 +84,8 @@ func (x *index) rulesOf(t target, space *[1]rule) []rule {
 }
 
 func (x *index) find(t target, space *[1]rule) []rule {
-	var found bool
-	if space[0], found = x.sole[t]; found {
+	if r, found := x.sole[t]; found {
+		space[0] = r
 		return space[:]
 	}
 	return x.several[t]
@@ -92,9 +101,9 @@ func (x *index) replace(out, in *Entry) {
 		})
 	}
 	if in != nil {
-		added := rule{in.id(), in.At, in.Until, in.Units, in.Factor, uint8(max(0, slices.Index(kinds, in.Kind))), in.WithWindow}
+		added := in.rule()
 		x.edit(in, 1, func(rules []rule) []rule {
-			i, _ := slices.BinarySearchFunc(rules, added, func(a, b rule) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.id, b.id)) })
+			i, _ := slices.BinarySearchFunc(rules, added, rule.compare)
 			return slices.Insert(rules, i, added)
 		})
 	}
@@ -119,9 +128,11 @@ func (x *index) edit(e *Entry, count int, change func([]rule) []rule) {
 	size := targetOf(e.Range).size
 	i := slices.IndexFunc(x.sizes, func(s sizeCount) bool { return s.rangeSize == size })
 	if i < 0 {
-		i, x.sizes = len(x.sizes), append(x.sizes, sizeCount{rangeSize: size})
+		i = len(x.sizes)
+		x.sizes = append(x.sizes, sizeCount{rangeSize: size})
 	}
-	if x.sizes[i].count += count; x.sizes[i].count == 0 {
+	x.sizes[i].count += count
+	if x.sizes[i].count == 0 {
 		x.sizes = slices.Delete(x.sizes, i, i+1)
 	}
 }

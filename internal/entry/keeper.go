@@ -63,13 +63,16 @@ func (k *Keeper) Put(entries []*Entry) (done int, err error) {
 		return 0, unchanged(err)
 	}
 
-	at, total, isNews := k.list.stamps(len(entries)), k.list.Len(), map[string]bool{}
+	at := k.list.stamps(len(entries))
+	total := k.list.Len()
+	isNews := map[string]bool{}
 	for i, e := range entries {
 		e.ID, e.At = e.newID(), at+algorithms.Micros(i)
 		switch known := k.list.find(e.id()); {
 		case isNews[e.ID]:
 		case known == nil || known.Lifted:
-			total, isNews[e.ID] = total+1, true
+			total++
+			isNews[e.ID] = true
 		case !e.repeats(known):
 			isNews[e.ID] = true
 		}
@@ -79,7 +82,8 @@ func (k *Keeper) Put(entries []*Entry) (done int, err error) {
 	}
 	for page := range slices.Chunk(entries, pageSize) {
 		// An entry that is only repeated keeps its age, and so outranks no later one.
-		if err := k.write(slices.DeleteFunc(slices.Clone(page), func(e *Entry) bool { return !isNews[e.ID] })); err != nil {
+		news := slices.DeleteFunc(slices.Clone(page), func(e *Entry) bool { return !isNews[e.ID] })
+		if err := k.write(news); err != nil {
 			return done, err
 		}
 		done += len(page)
@@ -100,7 +104,7 @@ func (k *Keeper) Lift(id string) (*Entry, error) {
 		return nil, unchanged(err)
 	}
 	e := k.list.find(parseID(id))
-	if e == nil || e.ID != id || e.Lifted || e.hasEnded(k.list.Now()) {
+	if e == nil || e.ID != id || !e.isInForce(k.list.Now()) {
 		return nil, ErrUnknown
 	}
 	lifted := &Entry{ID: id, Kind: e.Kind, At: k.list.stamps(1), Until: e.Until, Lifted: true}

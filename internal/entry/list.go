@@ -88,10 +88,10 @@ func (l *List) Records() [][]byte {
 	return records
 }
 
-// InForce has the oldest first.
+// InForce returns the entries that hold now, the oldest first.
 func (l *List) InForce() []*Entry {
 	now := l.clock()
-	entries := slices.DeleteFunc(Decode(l.Records()), func(e *Entry) bool { return e.Lifted || e.hasEnded(now) })
+	entries := slices.DeleteFunc(Decode(l.Records()), func(e *Entry) bool { return !e.isInForce(now) })
 	slices.SortFunc(entries, func(a, b *Entry) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.ID, b.ID)) })
 	return entries
 }
@@ -124,12 +124,12 @@ func (l *List) Merge(entries []*Entry) (outdated []*Entry) {
 }
 
 // merge returns how the entry compares with the version that the list had.
-func (l *List) merge(e *Entry, now algorithms.Micros) (order int) {
+func (l *List) merge(e *Entry, now algorithms.Micros) int {
 	text := e.encode()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if known, found := l.archive.byID[e.id()]; found {
-		if order = l.archive.compare(e, text, known); order <= 0 {
+		if order := l.archive.compare(e, text, known); order <= 0 {
 			return order
 		}
 	}
@@ -171,7 +171,7 @@ func (l *List) replace(id id, next *Entry) {
 	l.changes.Add(1)
 }
 
-// count returns nil for an entry that is nil or lifted, and so does not count.
+// count adds n to the counts that an entry is in, and returns it. One that is nil or lifted is in none, and gives nil.
 func (l *List) count(e *Entry, n int) *Entry {
 	if e == nil || e.Lifted {
 		return nil
@@ -192,6 +192,7 @@ func (l *List) takeUnsent() (unsent []*Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n := min(len(l.unsent), pageSize)
-	unsent, l.unsent = l.unsent[:n:n], l.unsent[n:]
+	unsent = l.unsent[:n:n]
+	l.unsent = l.unsent[n:]
 	return unsent
 }

@@ -36,17 +36,22 @@ type candidate struct {
 // process before is yet to exit. A service that has moved to other addresses is known by its zones,
 // and by its command or its setup: other services use the same zone names.
 func (c *candidate) mayBeOf(o Owner) bool {
+	hasSameZones := slices.Equal(c.Owner.Zones, o.Zones)
 	if c.inUse {
-		return c.Owner.Host == o.Host && o.listensWith(c.Owner) && slices.Equal(c.Owner.Zones, o.Zones)
+		return c.Owner.Host == o.Host && o.listensWith(c.Owner) && hasSameZones
 	}
-	return o.listensWith(c.Owner) || slices.Equal(c.Owner.Zones, o.Zones) && (c.Owner.Command == o.Command || c.Owner.Setup == o.Setup)
+	hasMoved := hasSameZones && (c.Owner.Command == o.Command || c.Owner.Setup == o.Setup)
+	return o.listensWith(c.Owner) || hasMoved
 }
 
 // likeliest returns the files that may be the owner's, the likeliest first.
 func likeliest(files []*candidate, o Owner) []*candidate {
 	likeness := func(c *candidate) (score int) {
-		for _, agrees := range []bool{o.listensWith(c.Owner), c.Owner.Host == o.Host, c.Owner.Command == o.Command, slices.Equal(c.Owner.Zones, o.Zones)} {
-			if score *= 2; agrees {
+		// Each sign outweighs all that follow it.
+		signs := []bool{o.listensWith(c.Owner), c.Owner.Host == o.Host, c.Owner.Command == o.Command, slices.Equal(c.Owner.Zones, o.Zones)}
+		for _, agrees := range signs {
+			score *= 2
+			if agrees {
 				score++
 			}
 		}

@@ -92,7 +92,8 @@ func (f *File) candidates() (found []*candidate) {
 		isFree, err := lock.TryLock()
 		c.inUse = !isFree && err == nil
 		_ = lock.Close()
-		if c.header, _, err = decode(c.path, false); err != nil {
+		c.header, _, err = decode(c.path, false)
+		if err != nil {
 			f.setAside(c, err)
 		} else {
 			found = append(found, c)
@@ -159,14 +160,15 @@ func (f *File) claimNew() error {
 	}
 }
 
-// Save writes the file if anything has changed. It logs the first failure of a row.
+// Save writes the file if anything has changed. Of several failures in a row it logs the first.
 func (f *File) Save() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	zones, countsChanged := f.table.Durable()
 	entryChanges := f.entries.Changes()
 	hasNothing := f.lock == nil && len(zones) == 0 && entryChanges == 0
-	if f.dir == "" || hasNothing || !f.isStale && !countsChanged && entryChanges == f.entryChanges {
+	isUpToDate := !f.isStale && !countsChanged && entryChanges == f.entryChanges
+	if f.dir == "" || hasNothing || isUpToDate {
 		return nil
 	}
 
@@ -180,7 +182,7 @@ func (f *File) Save() error {
 	return err
 }
 
-// LacksEntries reports whether they have changed since the last save.
+// LacksEntries reports whether the entries have changed since the last save.
 func (f *File) LacksEntries() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()

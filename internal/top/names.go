@@ -11,7 +11,7 @@ import (
 
 const maxNames = 10_000
 
-// Names has those of some keys, each until a time. When it is full it takes no more.
+// Names remembers the names of some keys, each until a time. When it is full it takes no more.
 type Names struct {
 	mu      sync.Mutex
 	byKey   map[store.Key]timedName

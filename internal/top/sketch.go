@@ -31,10 +31,10 @@ type bucket struct {
 }
 
 type place struct {
-	// now and before are the units since it won the place, in this period and the last.
-	now, before int64
-	limit       *algorithms.Limit
-	client      *Client
+	// current and previous are the units since it won the place, in this period and the last.
+	current, previous int64
+	limit             *algorithms.Limit
+	client            *Client
 }
 
 // seed keeps clients from aiming at one bucket.
@@ -58,7 +58,9 @@ func (s *sketch) add(period int64, check *store.Check, name *key.Name, units int
 	for i, weight := range b.weights {
 		if b.tags[i] == tag && weight > 0 {
 			p := &b.places[i]
-			b.weights[i], p.now, p.limit = sum(weight, units), sum(p.now, units), check.Limit
+			b.weights[i] = sum(weight, units)
+			p.current = sum(p.current, units)
+			p.limit = check.Limit
 			return
 		}
 		if weight < b.weights[lightest] {
@@ -67,7 +69,7 @@ func (s *sketch) add(period int64, check *store.Check, name *key.Name, units int
 	}
 	if weight := sum(b.weights[lightest], units); rand.Int64N(weight) < units {
 		b.tags[lightest], b.weights[lightest] = tag, weight
-		b.places[lightest] = place{now: units, limit: check.Limit, client: newClient(check.Key, name)}
+		b.places[lightest] = place{current: units, limit: check.Limit, client: newClient(check.Key, name)}
 	}
 }
 
@@ -80,10 +82,11 @@ func (b *bucket) turnTo(period int64) {
 	}
 	for i := range b.places {
 		p := &b.places[i]
-		if p.before, p.now = p.now, 0; period != b.period+1 || p.before == 0 {
+		p.previous, p.current = p.current, 0
+		if period != b.period+1 || p.previous == 0 {
 			*p = place{}
 		}
-		b.weights[i] = p.before
+		b.weights[i] = p.previous
 	}
 	b.period = period
 }
@@ -98,7 +101,7 @@ func (b *bucket) appendRows(rows []Row, period int64) []Row {
 	b.turnTo(period)
 	for _, p := range b.places {
 		if p.client != nil {
-			rows = append(rows, Row{p.client, p.limit, p.now + p.before})
+			rows = append(rows, Row{p.client, p.limit, p.current + p.previous})
 		}
 	}
 	return rows

@@ -61,7 +61,7 @@ func (r *Ranking) Highest(now time.Time, n int) []Row {
 	return rows[:min(n, len(rows))]
 }
 
-// A Zone is all that is remembered of one. The zero value is empty.
+// A Zone is all that is remembered of one zone's clients. The zero value is empty.
 type Zone struct {
 	// Spent counts units, and Refused requests.
 	Spent, Refused Ranking
