@@ -4,16 +4,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/internal/terminal"
 )
 
-func formatSeconds[T int64 | float64](seconds T) string {
-	return config.FormatDuration(time.Duration(float64(seconds)*float64(time.Second)), time.Hour)
+func formatSeconds(seconds int64) string {
+	return config.FormatDuration(time.Duration(seconds)*time.Second, time.Hour)
 }
 
 func printStore(w io.Writer, report storeReport) {
@@ -64,25 +66,25 @@ func printStatus(w io.Writer, report statusReport) {
 	fmt.Fprintf(w, "entries: %d\n", report.Entries)
 	fmt.Fprintf(w, "waiting: %d\n\nZONE\tALGORITHM\tLIMIT\tSTORE\tKEYS\tALLOWED\tDELAYED\tREFUSED\n", report.Waiting)
 	for _, zone := range report.Zones {
-		events := zone.Unit.Show(zone.Events)
-		if zone.Unit == config.Points || zone.Unit == config.Tokens {
-			events += " " + string(zone.Unit)
-		}
-		limit, prefix, note := fmt.Sprintf("%s/%s", events, formatSeconds(zone.Window)), "", ""
-		switch {
-		case zone.Calendar != "":
-			limit = fmt.Sprintf("%s/%s (%s)", events, zone.Calendar, zone.TimeZone)
-		case zone.Window == 0:
-			limit = events + " at once"
-		case zone.Burst != "":
-			limit += ", burst " + zone.Unit.Show(zone.Burst)
-		}
+		prefix, note := "", ""
 		if zone.DryRun {
 			prefix, note = "dry_run_", " (dry run)"
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d%s\n", zone.Name, zone.Algorithm, limit, zone.Store, zone.Keys,
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d%s\n", zone.Name, zone.Algorithm, zone.limit(), zone.Store, zone.Keys,
 			zone.Totals["allowed"], zone.Totals[prefix+"delayed"], zone.Totals[prefix+"refused"], note)
 	}
+}
+
+func (z zoneReport) limit() string {
+	limit := &algorithms.Limit{
+		Events: z.Unit.Of(config.Amount(z.Events)), Burst: z.Unit.Of(config.Amount(z.Burst)),
+		Window: algorithms.Micros(math.Round(z.Window * float64(algorithms.Second))),
+	}
+	if z.Calendar == "" {
+		return z.Unit.FormatLimit(limit)
+	}
+	limit.Calendar = &algorithms.Calendar{Unit: z.Calendar}
+	return z.Unit.FormatLimit(limit) + " (" + z.TimeZone + ")"
 }
 
 // exactly adds the count to a size or a time.

@@ -163,3 +163,20 @@ func (u Unit) Format(n int64) string {
 
 // Show is Format for what Number has made.
 func (u Unit) Show(number json.Number) string { return u.Format(u.Of(Amount(number))) }
+
+// FormatLimit writes a limit of this unit, as in "20/1m".
+func (u Unit) FormatLimit(l *algorithms.Limit) string {
+	events, window := u.Format(l.Events), FormatDuration(l.Window.Duration(), day)
+	if u == Points || u == Tokens {
+		events += " " + string(u)
+	}
+	switch {
+	case l.Calendar != nil:
+		return events + "/" + string(l.Calendar.Unit)
+	case l.Window == 0:
+		return events + " at once"
+	case l.Burst != 0 && l.Burst != l.Events:
+		return events + "/" + window + ", burst " + u.Format(l.Burst)
+	}
+	return events + "/" + window
+}

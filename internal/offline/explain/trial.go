@@ -51,7 +51,7 @@ func newZone(use *sandbox.Zone, reason string) *Zone {
 }
 
 func (z *Zone) setLimit(use *sandbox.Zone, limit *algorithms.Limit) {
-	z.Limit, z.Rule = use.Unit.Number(limit.Events), use.Summary(limit)
+	z.Limit, z.Rule = use.Unit.Number(limit.Events), use.Unit.FormatLimit(limit)
 }
 
 // A trial is one sending of the request. It implements sandbox.Trial.

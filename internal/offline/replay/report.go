@@ -120,7 +120,7 @@ func (r *replay) report() *Report {
 func (r *replay) reportOf(zone *tally) *ZoneReport {
 	report := &ZoneReport{
 		Refused: zone.refused, Delayed: zone.delayed, Invalid: zone.invalid, Requests: zone.requests, DryRun: zone.DryRun,
-		Algorithm: zone.Limit.Algorithm.Name, Limit: zone.Summary(zone.Limit), Unit: zone.Unit,
+		Algorithm: zone.Limit.Algorithm.Name, Limit: zone.Unit.FormatLimit(zone.Limit), Unit: zone.Unit,
 	}
 	for _, count := range zone.lacks {
 		report.NotJudged += count
@@ -151,7 +151,7 @@ func (r *replay) reportOf(zone *tally) *ZoneReport {
 
 func (r *replay) peaksOf(zone *tally, group *peak.Group) *Peaks {
 	spread := group.Spread()
-	peaks := &Peaks{Events: Events(group.Limit.Events), limit: zone.Summary(group.Limit), clients: spread.Clients()}
+	peaks := &Peaks{Events: Events(group.Limit.Events), limit: zone.Unit.FormatLimit(group.Limit), clients: spread.Clients()}
 	for _, bar := range spread.Histogram() {
 		peaks.Histogram = append(peaks.Histogram, Bar{Events(bar.From), Events(bar.To), bar.Clients})
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -130,21 +129,4 @@ func (z *Zone) resolve(resolve func(reads) reads) {
 	for i := range z.templateReads {
 		z.templateReads[i] = resolve(z.templateReads[i])
 	}
-}
-
-// Summary writes one of its limits, as in "20/1m".
-func (z *Zone) Summary(l *algorithms.Limit) string {
-	events, window := z.Unit.Format(l.Events), config.FormatDuration(l.Window.Duration(), 24*time.Hour)
-	if z.Unit == config.Points || z.Unit == config.Tokens {
-		events += " " + string(z.Unit)
-	}
-	switch {
-	case l.Reserves == algorithms.Slot:
-		return events + " at once"
-	case l.Calendar != nil:
-		return events + "/" + string(l.Calendar.Unit)
-	case l.Burst != 0 && l.Burst != l.Events:
-		return events + "/" + window + ", burst " + z.Unit.Format(l.Burst)
-	}
-	return events + "/" + window
 }
