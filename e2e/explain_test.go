@@ -156,6 +156,27 @@ func TestExplainSaysWhyEachZoneAppliesOrDoesNot(t *testing.T) {
 	}
 }
 
+func TestExplainTakesAProxyForForwardAuthIfA2xxGoesOn(t *testing.T) {
+	t.Parallel()
+	proxy := func(options string) string { return "reverse_proxy localhost:1 {\n@ok status 2xx\n" + options + "\n}" }
+	onSuccess := func(routes string) string { return "handle_response @ok {\n" + routes + "\n}" }
+	const rewrite = "method GET\nrewrite /auth\n"
+	for handler, want := range map[string]bool{
+		"forward_auth localhost:1 {\nuri /auth\n}":                   true,
+		"forward_auth localhost:1 {\nuri /auth\nmethod POST\n}":      true,
+		proxy(onSuccess("request_header X-User {rp.header.X-User}")): true,
+		proxy(rewrite + onSuccess("respond /closed 403")):            true,
+		proxy(rewrite + onSuccess("respond 204")):                    false,
+		proxy(rewrite + onSuccess("handle {\ncopy_response\n}")):     false,
+		proxy(rewrite + "replace_status @ok 204"):                    false,
+	} {
+		notes := explainJSON(t, nil, "example.com {\nrate_limit z 1 1m\n"+handler+"\n}", "/").Notes
+		if got := strings.Contains(strings.Join(notes, " "), "forward_auth is not asked"); got != want {
+			t.Errorf("%s\nhas the notes %q", handler, notes)
+		}
+	}
+}
+
 func TestExplainTakesTheBackendsAnswerAndParallelRequests(t *testing.T) {
 	t.Parallel()
 	guard, slots := zoneWith("key static\nevents 2\nwindow 1m\ncount_status 401"), zoneWith("key static\nevents 2\nalgorithm concurrency")

@@ -23,9 +23,6 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/routecheck"
 )
 
-// EarlyHints is the one static response after which a request goes on.
-const EarlyHints = "103"
-
 // A Tree is a server's handlers, flattened into the order in which they may run.
 type Tree struct {
 	// HasErrorRoutes is set if the server has any, also inside a subroute.
@@ -139,14 +136,13 @@ func (t *Tree) addHandler(handler caddyhttp.MiddlewareHandler, step routecheck.S
 			t.invoking = t.invoking[:len(t.invoking)-1]
 		}
 	case *reverseproxy.Handler:
-		// forward_auth is a proxy whose response routes go on to the next handler.
 		onResponse := step
 		onResponse.ForwardAuth = true
 		for _, response := range h.HandleResponse {
 			t.onResponse(response, func() { t.addRoutes(response.Routes, onResponse) })
 		}
-		step.Responds = len(h.HandleResponse) == 0
-		step.TurnsAway = slices.ContainsFunc(h.HandleResponse, IsForwardAuth)
+		step.Responds = responds(h)
+		_, step.TurnsAway = ForwardAuthRoutes(h)
 		if !step.TurnsAway {
 			step.Backend = routecheck.ProxyTo + string(caddyconfig.JSON(h.Upstreams, nil))
 		}
@@ -170,13 +166,9 @@ func (t *Tree) onResponse(response caddyhttp.ResponseHandler, addRoutes func()) 
 	t.after401 = outer
 }
 
-// IsForwardAuth reports whether a response handler is forward_auth's, which goes on to the next handler after a 2xx.
-func IsForwardAuth(response caddyhttp.ResponseHandler) bool {
-	return response.Match != nil && slices.Contains(response.Match.StatusCode, 2)
-}
-
 // describe takes a handler that has no routes inside it.
 func (t *Tree) describe(handler caddyhttp.MiddlewareHandler, step *routecheck.Step) {
+	step.Responds = responds(handler)
 	switch h := handler.(type) {
 	case *caddyauth.Authentication:
 		step.Authenticates, step.TurnsAway, t.hasAuthentication = true, true, true
@@ -202,11 +194,9 @@ func (t *Tree) describe(handler caddyhttp.MiddlewareHandler, step *routecheck.St
 	case *rewrite.Rewrite:
 		step.Rewrites, step.Strips = true, h.StripPathPrefix
 	case *caddyhttp.StaticResponse:
-		step.Responds, step.Redirects = h.StatusCode != EarlyHints, h.Headers.Get("Location") != ""
-	case *caddyhttp.StaticError:
-		step.Responds = true
+		step.Redirects = h.Headers.Get("Location") != ""
 	case *fileserver.FileServer:
-		step.Responds, step.Backend = !h.PassThru, "files in "+h.Root
+		step.Backend = "files in " + h.Root
 	default:
 		home := reflect.Indirect(reflect.ValueOf(handler)).Type().PkgPath()
 		step.Plugin = !strings.HasPrefix(home, caddy.ImportPath+"/")

@@ -155,11 +155,10 @@ func (b *builder) buildFileServer(h *fileserver.FileServer) caddyhttp.Middleware
 	return b.backend(Files)
 }
 
-// buildProxy knows forward_auth by its rewrite too, since a backend may also have a route for its 2xx.
 func (b *builder) buildProxy(h *reverseproxy.Handler) (caddyhttp.MiddlewareHandler, error) {
-	if i := slices.IndexFunc(h.HandleResponse, audit.IsForwardAuth); i >= 0 && h.Rewrite != nil {
+	if onSuccess, isForwardAuth := audit.ForwardAuthRoutes(h); isForwardAuth {
 		b.place.AfterForwardAuth = true
-		copied := copiedHeaders(h.HandleResponse[i].Routes)
+		copied := copiedHeaders(onSuccess)
 		for _, name := range copied {
 			b.read(Input{Kind: Header, Name: name})
 		}
