@@ -265,6 +265,7 @@ func TestWhatALogSaysOfARequest(t *testing.T) {
 		"sent to log in, with a forged identity": {sso, five(`,"headers":{"X-User":["ann"]}`, `,"status":302,"X-User":"ann"`), 0, "turned away"},
 		"a user's redirect":                      {sso, five("", `,"status":302,"X-User":"ann"`), 3, ""},
 		"a redirect where anyone passes":         {sso, line(0, "", `,"X-User":""`) + five("", `,"status":302,"X-User":""`), 4, "taken to have passed"},
+		"a redirect that a second limit refuses": {strings.Replace(sso, "forward_auth", "rate_limit first 9 1m\nforward_auth", 1), five("", `,"status":302`), 3, "5 requests: a redirect"},
 		"a redirect where no identity is logged": {sso, five("", `,"status":302`), 3, "taken to have passed"},
 		"a sampled log":                          {shop("log {\nsampling {\nfirst 3\n}\n}\n" + byIP), five("", ""), 3, "samples a log"},
 		"log_skip":                               {shop("log_skip /a\n" + byIP), five("", ""), 3, "has log_skip"},

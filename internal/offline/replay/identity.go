@@ -45,10 +45,10 @@ func (t *trial) TurnedAway(gate *sandbox.Gate) (status int) {
 	switch {
 	case isSet:
 	case t.status == http.StatusUnauthorized || t.status == http.StatusForbidden || isRedirect && isLogged && !t.passesAnyone[gate]:
-		t.turnedAway++
+		t.wasTurnedAway = true
 		return t.status
 	case isRedirect:
-		t.redirectedPast++
+		t.wasRedirectedPast = true
 	case t.line.Status/100 == 2:
 		t.passesAnyone[gate] = true
 	}

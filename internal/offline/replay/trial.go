@@ -27,6 +27,8 @@ type trial struct {
 	isDemandOnly bool
 	counted      []*tally
 	asked        []asked
+	// A request counts once in the notes, however often it comes to a gate.
+	wasTurnedAway, wasRedirectedPast bool
 }
 
 type asked struct {
@@ -42,6 +44,7 @@ func newTrial() *trial {
 
 func (t *trial) run() {
 	t.isDemandOnly, t.counted, t.asked = false, t.counted[:0], t.asked[:0]
+	t.wasTurnedAway, t.wasRedirectedPast = false, false
 	t.serve()
 	if t.visit.RefusedBy != nil {
 		t.refused++
@@ -50,6 +53,12 @@ func (t *trial) run() {
 	}
 	if t.isDemandOnly = t.visit.IsStopped && t.box.Handlers > 1; t.isDemandOnly {
 		t.serve()
+	}
+	if t.wasTurnedAway {
+		t.turnedAway++
+	}
+	if t.wasRedirectedPast {
+		t.redirectedPast++
 	}
 	t.idle = append(t.idle, t)
 }
