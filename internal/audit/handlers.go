@@ -1,8 +1,11 @@
 package audit
 
 import (
+	"reflect"
 	"slices"
+	"strings"
 
+	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
@@ -10,6 +13,12 @@ import (
 
 // EarlyHints is the one static response after which a request goes on.
 const EarlyHints = "103"
+
+// IsPlugin reports whether a module is not Caddy's own.
+func IsPlugin(module any) bool {
+	home := reflect.Indirect(reflect.ValueOf(module)).Type().PkgPath()
+	return !strings.HasPrefix(home, caddy.ImportPath+"/")
+}
 
 // ForwardAuthRoutes reports whether a proxy is a forward_auth, and returns its routes for a 2xx. Caddy has no
 // such handler: the directive writes a proxy whose routes for a 2xx do not answer, so that the request goes on.

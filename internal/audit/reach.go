@@ -33,7 +33,8 @@ func (a auditor) checkGuard() {
 	refusesLogin := func(r *routecheck.Route) bool {
 		return r.When.Mentions("401") || a.hasAuthentication && r.When.Mentions("= 400")
 	}
-	if a.limit.after401 || a.limit.inErrorRoute && slices.ContainsFunc(a.limit.routes(), refusesLogin) {
+	inErrorRouteFor401 := a.limit.inErrorRoute && slices.ContainsFunc(a.limit.routes(), refusesLogin)
+	if a.limit.after401 || inErrorRouteFor401 {
 		a.warn("a limit in the route for a 401 runs only after a password has failed, so guessing goes on and the right one still passes",
 			`move the limit before the authentication, and give its zone "count_status 401"`)
 	}

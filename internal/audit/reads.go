@@ -148,7 +148,7 @@ func sets(header string) func(routecheck.Step) bool {
 }
 
 func (a auditor) beforeForwardAuth(header string) bool {
-	return a.place.ComesTooEarly(func(s routecheck.Step) bool { return s.ForwardAuth && s.Sets(header) }, sets(header))
+	return a.place.ComesTooEarly(func(s routecheck.Step) bool { return s.InResponseRoute && s.Sets(header) }, sets(header))
 }
 
 func (a auditor) checkHeader(header string) {

@@ -3,11 +3,9 @@ package audit
 import (
 	"maps"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/caddyauth"
@@ -137,7 +135,7 @@ func (t *Tree) addHandler(handler caddyhttp.MiddlewareHandler, step routecheck.S
 		}
 	case *reverseproxy.Handler:
 		onResponse := step
-		onResponse.ForwardAuth = true
+		onResponse.InResponseRoute = true
 		for _, response := range h.HandleResponse {
 			t.onResponse(response, func() { t.addRoutes(response.Routes, onResponse) })
 		}
@@ -154,7 +152,7 @@ func (t *Tree) addHandler(handler caddyhttp.MiddlewareHandler, step routecheck.S
 		t.describe(handler, &step)
 	}
 	// Response routes depend on an answer, so none of them is sure to end a request.
-	step.Responds = step.Responds && !step.ForwardAuth
+	step.Responds = step.Responds && !step.InResponseRoute
 	t.defined = append(t.defined, step.Defines...)
 	*t.chain = append(*t.chain, step)
 }
@@ -176,13 +174,7 @@ func (t *Tree) describe(handler caddyhttp.MiddlewareHandler, step *routecheck.St
 		if h.Request != nil {
 			step.Overwrites = slices.AppendSeq(slices.Clone(h.Request.Delete), maps.Keys(h.Request.Set))
 		}
-		if r := h.Response; r != nil && r.HeaderOps != nil && (r.Deferred || r.Require != nil) {
-			for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(r.Set)), maps.Keys(r.Add)) {
-				if canonical := http.CanonicalHeaderKey(name); !slices.Contains(t.DeferredHeaders, canonical) {
-					t.DeferredHeaders = append(t.DeferredHeaders, canonical)
-				}
-			}
-		}
+		t.addDeferredHeaders(h.Response)
 	case *maphandler.Handler:
 		for _, destination := range h.Destinations {
 			step.Defines = append(step.Defines, strings.Trim(destination, "{}"))
@@ -198,8 +190,21 @@ func (t *Tree) describe(handler caddyhttp.MiddlewareHandler, step *routecheck.St
 	case *fileserver.FileServer:
 		step.Backend = "files in " + h.Root
 	default:
-		home := reflect.Indirect(reflect.ValueOf(handler)).Type().PkgPath()
-		step.Plugin = !strings.HasPrefix(home, caddy.ImportPath+"/")
+		step.Plugin = IsPlugin(handler)
 		t.hasPlugins = t.hasPlugins || step.Plugin
+	}
+}
+
+func (t *Tree) addDeferredHeaders(ops *headers.RespHeaderOps) {
+	if ops == nil || ops.HeaderOps == nil {
+		return
+	}
+	if !ops.Deferred && ops.Require == nil {
+		return
+	}
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(ops.Set)), maps.Keys(ops.Add)) {
+		if canonical := http.CanonicalHeaderKey(name); !slices.Contains(t.DeferredHeaders, canonical) {
+			t.DeferredHeaders = append(t.DeferredHeaders, canonical)
+		}
 	}
 }

@@ -24,8 +24,8 @@ type Step struct {
 	Defines []string
 	// Overwrites are patterns of the request headers that it sets or deletes.
 	Overwrites []string
-	// ForwardAuth is set if it acts on the answer of an authentication service.
-	ForwardAuth bool
+	// InResponseRoute is set if it acts on a proxy's answer, as the copy_headers of forward_auth does.
+	InResponseRoute bool
 	// Rewrites is set if later matchers may see another path or method.
 	Rewrites bool
 	// Strips is the prefix that it takes off the path, if any.
@@ -60,7 +60,7 @@ type Chain []Step
 // continues reports whether a request can get from step first to step last, as
 // far as the routes' groups and the steps between the two decide that.
 func (c Chain) continues(first int, from []*Route, last int, to []*Route) bool {
-	if isOtherSite(from, to) || rivals(from, to) {
+	if diverges(from, to) {
 		return false
 	}
 	both := slices.Concat(from, to)
@@ -79,6 +79,9 @@ func (c Chain) mayPrecede(first, last int, to []*Route) bool {
 func isOtherSite(routes, own []*Route) bool {
 	return slices.ContainsFunc(routes, func(r *Route) bool { return r.Terminal && !slices.Contains(own, r) })
 }
+
+// diverges reports whether routes lead away from own, whatever their matchers are.
+func diverges(routes, own []*Route) bool { return isOtherSite(routes, own) || rivals(routes, own) }
 
 // only returns the routes of a that are not in b.
 func only(a, b []*Route) []*Route {

@@ -27,7 +27,8 @@ func (p Place) Reach() Reach {
 	var before []Step
 	own := p.chain[p.index].Routes
 	for _, s := range p.chain[:p.index] {
-		if (s.Responds || s.Backend != "") && !isOtherSite(s.Routes, own) && !rivals(s.Routes, own) && !apart(s.Routes, p.routes) {
+		answers := s.Responds || s.Backend != ""
+		if answers && !diverges(s.Routes, own) && !apart(s.Routes, p.routes) {
 			before = append(before, s)
 		}
 	}
@@ -37,7 +38,8 @@ func (p Place) Reach() Reach {
 	answering := slices.DeleteFunc(slices.Clone(before), func(s Step) bool { return !s.Responds })
 	given := p.routes
 	// After a rewrite that they share, the zone's matchers may still fit the path that was asked for.
-	if slices.ContainsFunc(p.chain[:p.index], func(s Step) bool { return s.Rewrites && len(only(s.Routes, own)) <= 1 && !rivals(s.Routes, own) }) {
+	isSharedRewrite := func(s Step) bool { return s.Rewrites && len(only(s.Routes, own)) <= 1 && !rivals(s.Routes, own) }
+	if slices.ContainsFunc(p.chain[:p.index], isSharedRewrite) {
 		given = own
 	}
 	if answered(answering, given) {
@@ -65,9 +67,7 @@ func (p Place) Reach() Reach {
 func (p Place) Impossible() bool {
 	for i, route := range p.routes {
 		if slices.ContainsFunc(p.routes[:i], func(other *Route) bool { return route.When.Excludes(other.When) }) {
-			return !slices.ContainsFunc(p.chain[:p.index], func(s Step) bool {
-				return s.Rewrites && !rivals(s.Routes, p.routes) && !isOtherSite(s.Routes, p.routes)
-			})
+			return !slices.ContainsFunc(p.chain[:p.index], func(s Step) bool { return s.Rewrites && !diverges(s.Routes, p.routes) })
 		}
 	}
 	return false
@@ -100,9 +100,7 @@ func without(steps []Step, route *Route) []Step {
 }
 
 func (p Place) followedBy(wanted func(Step) bool) bool {
-	return slices.ContainsFunc(p.chain[p.index+1:], func(s Step) bool {
-		return wanted(s) && !rivals(s.Routes, p.routes) && !isOtherSite(s.Routes, p.routes)
-	})
+	return slices.ContainsFunc(p.chain[p.index+1:], func(s Step) bool { return wanted(s) && !diverges(s.Routes, p.routes) })
 }
 
 // PathHasWayRound reports whether a route around the place picks requests by path,
