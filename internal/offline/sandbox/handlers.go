@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -31,7 +30,7 @@ import (
 // isCaddys reports whether a module is Caddy's own. What any other does as it is provisioned is not known.
 func isCaddys(id string) bool {
 	info, err := caddy.GetModule(id)
-	return err == nil && strings.HasPrefix(reflect.Indirect(reflect.ValueOf(info.New())).Type().PkgPath(), caddy.ImportPath+"/")
+	return err == nil && !audit.IsPlugin(info.New())
 }
 
 // buildHandler returns nil for one that has no bearing on a limit.
@@ -83,7 +82,7 @@ func (b *builder) buildCaddys(name string, written caddy.Module, load loader) (c
 		return b.buildProxy(h)
 	case *intercept.Intercept:
 		if !b.options.Logged {
-			b.note("The directive %s is not run, and changes no status.", name)
+			b.note("The directive intercept is not run, and changes no status.")
 		}
 		return nil, b.addResponseRoutes(h.HandleResponse)
 	case *fileserver.FileServer:
@@ -118,8 +117,8 @@ func (b *builder) readHarmless(written caddy.Module) bool {
 		if h.Request == nil {
 			return !b.options.Logged // a log has the response's headers already
 		}
-		for _, written := range []http.Header{h.Request.Set, h.Request.Add} {
-			for header, values := range written {
+		for _, changes := range []http.Header{h.Request.Set, h.Request.Add} {
+			for header, values := range changes {
 				b.define(key.HeaderPrefix+header, strings.Join(values, " "))
 			}
 		}
@@ -147,7 +146,7 @@ func (b *builder) buildFileServer(h *fileserver.FileServer) caddyhttp.Middleware
 	b.noteStatusOfError(h.StatusCode)
 	switch {
 	case h.PassThru:
-		b.note("Every request passes %s with pass_thru, as if it had no such file.", "file_server")
+		b.note("Every request passes file_server with pass_thru, as if it had no such file.")
 		return nil
 	case b.place.InErrorRoute && h.StatusCode != "":
 		return &caddyhttp.StaticResponse{StatusCode: h.StatusCode}
@@ -201,7 +200,7 @@ func (b *builder) buildAuthentication(h *caddyauth.Authentication, load loader) 
 			return handler
 		}
 		b.TakesAnyPassword = true
-		b.note("The accounts of %s cannot be loaded here, so any password passes.", "basic_auth")
+		b.note("The accounts of basic_auth cannot be loaded here, so any password passes.")
 	}
 	return authentication(!isBasic)
 }

@@ -46,7 +46,8 @@ func newPrepared(v *Visit, s *server) *prepared {
 // prepare does what caddyhttp.PrepareRequest does. Only that knows whom Caddy takes for the client behind a proxy.
 func (v *Visit) prepare(s *server) *http.Request {
 	peer := v.Request.RemoteAddr
-	isTrusted := s.TrustedProxiesUnix && peer == "@" || s.proxies.Any() && s.proxies.Include(v.Request, address.Parse(peer))
+	isTrustedSocket := s.TrustedProxiesUnix && peer == "@"
+	isTrusted := isTrustedSocket || s.proxies.Any() && s.proxies.Include(v.Request, address.Parse(peer))
 	if isTrusted && s.readsClientIP {
 		return caddyhttp.PrepareRequest(v.Request, caddy.NewReplacer(), &v.recorder, s.Server)
 	}
@@ -54,17 +55,20 @@ func (v *Visit) prepare(s *server) *http.Request {
 		v.prepared = newPrepared(v, s)
 	}
 	p := v.prepared
-	*p.request, *p.replacer = *v.Request.WithContext(p), p.unused
+	*p.request = *v.Request.WithContext(p)
+	*p.replacer = p.unused
 	p.sentURL, p.original = *v.Request.URL, nil
 	p.replacer.DeleteByPrefix("")
 	clear(p.groups)
 
 	started := p.vars["start_time"]
 	if len(p.vars) > 3 {
-		clear(p.vars)
+		clear(p.vars) // a handler has added to the three below
 	}
 	ip, _, _ := net.SplitHostPort(peer) // a unix socket has none
-	p.vars["start_time"], p.vars[caddyhttp.TrustedProxyVarKey], p.vars[caddyhttp.ClientIPVarKey] = started, isTrusted, ip
+	p.vars["start_time"] = started
+	p.vars[caddyhttp.TrustedProxyVarKey] = isTrusted
+	p.vars[caddyhttp.ClientIPVarKey] = ip
 	return p.request
 }
 

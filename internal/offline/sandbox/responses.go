@@ -11,7 +11,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/request/reading"
 )
 
-// noteStatusOfError takes the status that a handler gives. In an error route, a log then has that in place of the error's.
+// noteStatusOfError keeps the status that a handler in an error route answers with, which a log has in place of the error's.
 func (b *builder) noteStatusOfError(status caddyhttp.WeakString) {
 	if b.place.InErrorRoute && status != "" && !strings.Contains(string(status), "http.error.status_code") {
 		b.place.server.errorStatuses = append(b.place.server.errorStatuses, status)

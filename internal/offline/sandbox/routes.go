@@ -53,15 +53,17 @@ type Route struct {
 
 func (b *builder) defined() config.Definitions { return b.definitions }
 
-func (b *builder) note(format, name string) {
-	if text := fmt.Sprintf(format, name); !slices.Contains(b.Notes, text) {
+func (b *builder) note(format string, values ...any) {
+	if text := fmt.Sprintf(format, values...); !slices.Contains(b.Notes, text) {
 		b.Notes = append(b.Notes, text)
 	}
 }
 
-// noteClientIP takes the JSON of what is run, and is no limit.
+// noteClientIP looks for a use of the client IP in the JSON of a matcher, or of a handler other than a limit.
 func (b *builder) noteClientIP(settings []byte) {
-	b.place.server.readsClientIP = b.place.server.readsClientIP || bytes.Contains(settings, []byte(caddyhttp.ClientIPVarKey))
+	if bytes.Contains(settings, []byte(caddyhttp.ClientIPVarKey)) {
+		b.place.server.readsClientIP = true
+	}
 }
 
 // routeOf takes handlers that are provisioned.
@@ -106,10 +108,11 @@ func (b *builder) buildRoute(written caddyhttp.Route) (routes caddyhttp.RouteLis
 			handlers = append(handlers, r.entrance())
 		}
 		defer func(outer []*Route) { b.place.Routes = outer }(b.place.Routes)
-		b.routes, b.place.Routes = append(b.routes, r), append(slices.Clone(b.place.Routes), r)
-	}
-	if len(b.place.Routes) == 1 && len(matchers) > 0 && written.Terminal {
-		b.place.AfterForwardAuth = false // another site begins
+		b.routes = append(b.routes, r)
+		b.place.Routes = append(slices.Clone(b.place.Routes), r)
+		if written.Terminal && len(b.place.Routes) == 1 {
+			b.place.AfterForwardAuth = false // another site begins
+		}
 	}
 
 	for _, raw := range written.HandlersRaw {
@@ -120,10 +123,12 @@ func (b *builder) buildRoute(written caddyhttp.Route) (routes caddyhttp.RouteLis
 			handlers = append(handlers, unwrap(handler)...)
 		}
 	}
-	if written.Terminal && !b.place.InErrorRoute && !slices.ContainsFunc(handlers, responds) {
+	endsUnanswered := written.Terminal && !b.place.InErrorRoute && !slices.ContainsFunc(handlers, responds)
+	if endsUnanswered {
 		handlers = append(handlers, b.unanswered())
 	}
-	if len(handlers) == 0 && written.Group == "" && !written.Terminal && len(matchers) == 0 {
+	hasEffect := len(handlers) > 0 || len(matchers) > 0 || written.Group != "" || written.Terminal
+	if !hasEffect {
 		return nil, nil
 	}
 	route := b.routeOf(handlers...)

@@ -75,7 +75,7 @@ type Sandbox struct {
 	sites   siteCache
 }
 
-// Open takes Caddy's log away from stderr for good.
+// Open builds the sandbox of a config. From then on, Caddy's log no longer goes to stderr.
 func Open(options Options) (*Sandbox, error) {
 	caddy.BufferedLog()
 	text, file, _, err := caddycmd.LoadConfig(options.Config, options.Adapter)
@@ -124,8 +124,9 @@ func decode(text []byte, whole *caddy.Config) (*caddyhttp.App, *config.AppOption
 func (b *builder) audit(written *caddyhttp.App) error {
 	var trees []*audit.Tree
 	for _, name := range slices.Sorted(maps.Keys(written.Servers)) {
-		trees = append(trees, audit.ReadTree(written.Servers[name]))
-		trees[len(trees)-1].AddDefinitions(b.definitions)
+		tree := audit.ReadTree(written.Servers[name])
+		tree.AddDefinitions(b.definitions)
+		trees = append(trees, tree)
 	}
 	warnings := audit.NewWarnings(b.options.Warnings)
 	for _, tree := range trees {

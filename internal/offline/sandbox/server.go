@@ -25,8 +25,8 @@ type server struct {
 	// first runs before the routes.
 	first  []caddyhttp.MiddlewareHandler
 	routes caddyhttp.RouteList
-	// isWhole is set if more than its routes matters, such as its error routes.
-	isWhole bool
+	// needsServeHTTP is set if more than its routes matters, such as its error routes.
+	needsServeHTTP bool
 
 	// errorStatuses are those that its error routes answer with, whatever the error.
 	errorStatuses []caddyhttp.WeakString
@@ -52,7 +52,7 @@ func (b *builder) build(written *caddyhttp.App) error {
 	provisioned, _ := ctx.App("http") // it has just been loaded
 
 	for _, name := range slices.Sorted(maps.Keys(written.Servers)) {
-		s := &server{Server: provisioned.(*caddyhttp.App).Servers[name], isWhole: !b.options.Logged}
+		s := &server{Server: provisioned.(*caddyhttp.App).Servers[name], needsServeHTTP: !b.options.Logged}
 		b.ctx, b.written, b.place = ctx.WithValue(caddyhttp.ServerCtxKey, s.Server), written.Servers[name], Place{server: s}
 		s.proxies = address.ProxiesOf(s.Server)
 		if err := b.addServer(s, written); err != nil {
@@ -105,7 +105,8 @@ func (b *builder) addServer(s *server, app *caddyhttp.App) error {
 		return err
 	}
 	routes = append(routes, b.routeOf(b.unanswered()))
-	s.routes, s.NamedRoutes = routes, map[string]*caddyhttp.Route{}
+	s.routes = routes
+	s.NamedRoutes = map[string]*caddyhttp.Route{}
 	if s.Errors != nil {
 		outsideErrors := len(b.Zones)
 		onError, err := b.buildErrorRoutes(b.written.Errors)
@@ -113,7 +114,7 @@ func (b *builder) addServer(s *server, app *caddyhttp.App) error {
 			return err
 		}
 		s.NamedRoutes[errorRoutes] = new(b.routeOf(&caddyhttp.Subroute{Routes: onError.Routes}))
-		s.isWhole = s.isWhole || len(b.Zones) > outsideErrors
+		s.needsServeHTTP = s.needsServeHTTP || len(b.Zones) > outsideErrors
 	}
 	b.servers = append(b.servers, s)
 	return s.read(b.ctx, b.written, app, b.Zones[zonesBefore:])
@@ -121,7 +122,8 @@ func (b *builder) addServer(s *server, app *caddyhttp.App) error {
 
 // compile waits until it is known which placeholders have to be supplied.
 func (b *builder) compile(s *server) {
-	if supplied := slices.DeleteFunc(slices.Clone(b.Reads), func(in Input) bool { return in.Kind != Placeholder }); len(supplied) > 0 {
+	supplied := slices.DeleteFunc(slices.Clone(b.Reads), func(in Input) bool { return in.Kind != Placeholder })
+	if len(supplied) > 0 {
 		s.first = append(s.first, supply(supplied))
 	}
 	s.NamedRoutes[mainRoutes] = new(b.routeOf(append(slices.Clone(s.first), &caddyhttp.Subroute{Routes: s.routes})...))

@@ -26,7 +26,7 @@ func unwrap(handler caddyhttp.MiddlewareHandler) (handlers []caddyhttp.Middlewar
 	return handlers
 }
 
-// routesFor takes a request that has only its host.
+// routesFor chains the handlers for one host, which is all that the probe has.
 func (s *server) routesFor(probe *http.Request) caddyhttp.Handler {
 	routes, handlers := s.routes, slices.Clone(s.first)
 	for len(routes) > 0 && routes[0].Group == "" {
@@ -39,7 +39,8 @@ func (s *server) routesFor(probe *http.Request) caddyhttp.Handler {
 		if matches, _ := route.MatcherSets.AnyMatchWithError(probe); !matches {
 			continue
 		}
-		if handlers = append(handlers, route.Handlers...); route.Terminal {
+		handlers = append(handlers, route.Handlers...)
+		if route.Terminal {
 			routes = nil
 		}
 	}

@@ -45,11 +45,19 @@ func (s *Site) Trusts(peer netip.Addr) bool { return s.server.proxies.Include(ni
 
 // IsOn reports whether a place is in the site that has a host.
 func (p *Place) IsOn(site *Site, host string) bool {
-	if p.server != site.server || len(p.Routes) == 0 {
-		return p.server == site.server
+	if p.server != site.server {
+		return false
 	}
-	hosts := hostsIn(p.Routes[0].Matchers)
+	hosts := p.hosts()
 	return len(hosts) == 0 || slices.ContainsFunc(hosts, func(name string) bool { return caddyhttp.MatchHost{name}.Match(probeFor(host)) })
+}
+
+// hosts are those of the site that the place is in. There are none if it takes any.
+func (p *Place) hosts() []string {
+	if len(p.Routes) == 0 {
+		return nil
+	}
+	return hostsIn(p.Routes[0].Matchers)
 }
 
 // probeFor returns a request that has only its host.
@@ -84,11 +92,11 @@ func (s *addresses) read(ctx caddy.Context, written *caddyhttp.Server, app *cadd
 		}
 	}
 	for _, zone := range zones {
-		hosts := []string{""}
-		if len(zone.Routes) > 0 {
-			hosts = append(hostsIn(zone.Routes[0].Matchers), "")
+		var host string
+		if hosts := zone.hosts(); len(hosts) > 0 {
+			host = caddy.NewReplacer().ReplaceAll(hosts[0], "")
 		}
-		s.limited = append(s.limited, caddy.NewReplacer().ReplaceAll(hosts[0], ""))
+		s.limited = append(s.limited, host)
 	}
 	s.hosts = slices.Collect(maps.Keys(named))
 	return s.hosts.Provision(ctx)
@@ -120,24 +128,17 @@ func (s *Sandbox) SiteOf(host string, hasTLS bool) *Site {
 }
 
 func (s *Sandbox) findSite(host string, hasTLS bool) (best *Site) {
-	_, portText, _ := net.SplitHostPort(host)
-	port, err := strconv.Atoi(portText)
-	if err != nil {
-		port = map[bool]int{false: caddyhttp.DefaultHTTPPort, true: caddyhttp.DefaultHTTPSPort}[hasTLS]
-	}
-	probe := probeFor(host)
-
-	var highest int
+	port, probe := portOf(host, hasTLS), probeFor(host)
+	highest := -1
 	for _, each := range s.servers {
 		isNamed, _ := each.hosts.MatchWithError(probe)
-		rank := 1
-		for _, counts := range []bool{each.listensOn(port), isNamed, len(each.limited) > 0, each.isHTTPS == hasTLS} {
-			if rank *= 2; counts {
-				rank++
-			}
+		if !isNamed && !each.takesAnyHost {
+			continue
 		}
-		if (isNamed || each.takesAnyHost) && rank > highest {
-			best, highest = &Site{server: each, IsHTTPS: each.isHTTPS && isNamed, IsOnPort: each.listensOn(port)}, rank
+		isOnPort := each.listensOn(port)
+		if rank := rankBy(isOnPort, isNamed, len(each.limited) > 0, each.isHTTPS == hasTLS); rank > highest {
+			highest = rank
+			best = &Site{server: each, IsHTTPS: each.isHTTPS && isNamed, IsOnPort: isOnPort}
 		}
 	}
 	if best != nil {
@@ -146,20 +147,44 @@ func (s *Sandbox) findSite(host string, hasTLS bool) (best *Site) {
 	return best
 }
 
-// OnlyHost returns one of the only site that has limits, for a request that names none.
+func portOf(host string, hasTLS bool) int {
+	_, text, _ := net.SplitHostPort(host)
+	if port, err := strconv.Atoi(text); err == nil {
+		return port
+	}
+	if hasTLS {
+		return caddyhttp.DefaultHTTPSPort
+	}
+	return caddyhttp.DefaultHTTPPort
+}
+
+// rankBy lets each criterion outweigh all those after it.
+func rankBy(criteria ...bool) (rank int) {
+	for _, isMet := range criteria {
+		rank *= 2
+		if isMet {
+			rank++
+		}
+	}
+	return rank
+}
+
+// OnlyHost returns a host of the only site that has limits, for a request that names none.
 func (s *Sandbox) OnlyHost() (string, error) {
 	var hosts []string
 	for _, each := range s.servers {
+		isOnUsualPort := each.listensOn(caddyhttp.DefaultHTTPPort) || each.listensOn(caddyhttp.DefaultHTTPSPort)
 		for _, name := range each.limited {
 			host := cmp.Or(strings.ReplaceAll(name, "*", "any"), "localhost")
-			if len(each.ports) > 0 && !each.listensOn(caddyhttp.DefaultHTTPPort) && !each.listensOn(caddyhttp.DefaultHTTPSPort) {
+			if len(each.ports) > 0 && !isOnUsualPort {
 				host = net.JoinHostPort(host, fmt.Sprint(each.ports[0].StartPort))
 			}
 			hosts = append(hosts, host)
 		}
 	}
 	slices.Sort(hosts)
-	if hosts = slices.Compact(hosts); len(hosts) > 1 {
+	hosts = slices.Compact(hosts)
+	if len(hosts) > 1 {
 		return "", fmt.Errorf("the config has limits on %d sites, such as %s", len(hosts), hosts[0])
 	}
 	return hosts[0], nil

@@ -41,7 +41,10 @@ type Answer struct {
 
 // isError reports whether Caddy would leave a status to its error routes.
 func (b Backend) isError(status int) bool {
-	return b == Files && status >= http.StatusBadRequest || b == Proxy && status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+	if b == Proxy {
+		return status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+	}
+	return b == Files && status >= http.StatusBadRequest
 }
 
 var zeros [meter.PieceSize]byte
@@ -102,7 +105,8 @@ func forwardAuth(copied []string) standIn {
 		}
 		for i, name := range copied {
 			value, known := v.trial.Value(gate.Placeholders[i])
-			if delete(r.Header, name); value != "" {
+			delete(r.Header, name)
+			if value != "" {
 				r.Header[name] = []string{value}
 			}
 			v.copied = append(v.copied, copiedHeader{name, known})
@@ -134,9 +138,12 @@ func supply(placeholders []Input) standIn {
 	return func(v *Visit, w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 		for _, in := range placeholders {
 			value, known := v.trial.Value(in.Name)
-			if variable, isVariable := strings.CutPrefix(in.Name, key.VarsPrefix); known && isVariable {
+			if !known {
+				continue
+			}
+			if variable, isVariable := strings.CutPrefix(in.Name, key.VarsPrefix); isVariable {
 				caddyhttp.SetVar(r.Context(), variable, value)
-			} else if known {
+			} else {
 				reading.ReplacerOf(r).Set(in.Name, value)
 			}
 		}

@@ -22,7 +22,7 @@ type Trial interface {
 	Lacks(Input) Cause
 	// Value is what authentication or a plugin has given a placeholder.
 	Value(placeholder string) (value string, known bool)
-	// TurnedAway returns the status with which a gate does so, or 0.
+	// TurnedAway returns the status with which a gate turns the request away, or 0 if it passes.
 	TurnedAway(*Gate) (status int)
 	Answer(Backend) Answer
 
@@ -104,7 +104,8 @@ func (v *Visit) Header() http.Header { return v.recorder.header }
 
 // Serve must run as a job of the sandbox's clock.
 func (v *Visit) Serve(site *Site) {
-	v.Result, v.recorder.status = Result{Entered: v.Entered[:0], copied: v.copied[:0]}, 0
+	v.Result = Result{Entered: v.Entered[:0], copied: v.copied[:0]}
+	v.recorder.status = 0
 	clear(v.recorder.header)
 	defer func() {
 		// This is how a handler cuts the connection.
@@ -127,7 +128,7 @@ func (s *server) needsCaddy(r *http.Request) bool {
 			return true
 		}
 	}
-	return s.isWhole || len(s.ExpectedUnderscoreHeaders)+len(s.ExpectedDotHeaders) > 0
+	return s.needsServeHTTP || len(s.ExpectedUnderscoreHeaders)+len(s.ExpectedDotHeaders) > 0
 }
 
 func (v *Visit) serveRoutes(site *Site) {

@@ -49,23 +49,33 @@ func (w *Witness) Spared(r *request.Request, spared *policy.Zone, reason policy.
 
 // Knows implements policy.Witness.
 func (w *Witness) Knows(r *request.Request, applying *policy.Zone) bool {
-	v, z := visitOf(r.Request), w.zones[applying.Index]
-	lack, lacks := v.firstLack(z.exemptReads, z.zoneReads, z.costReads, z.meterReads)
+	v, zone := visitOf(r.Request), w.zones[applying.Index]
+	lack, lacks := v.firstLack(zone.exemptReads, zone.zoneReads, zone.costReads, zone.meterReads)
+	if !lacks {
+		lack, lacks = v.firstLackOfKey(r, zone)
+	}
+	if !lacks {
+		lack, lacks = v.firstLack(zone.termReads)
+	}
+	if lacks {
+		v.trial.NotJudged(zone, lack)
+	}
+	return !lacks
+}
+
+// firstLackOfKey stops at the first template that has all its values, since those after it do not matter.
+func (v *Visit) firstLackOfKey(r *request.Request, zone *Zone) (_ Lack, lacks bool) {
 	isEmpty := func(p *key.Placeholder) bool { return r.Placeholder(p.Name) == "" }
-	// Once a template has its values, those after it do not matter.
-	for i := 0; !lacks && i < len(z.templateReads); i++ {
-		lack, lacks = v.firstLack(z.templateReads[i])
-		if isLast := i == len(z.templateReads)-1; isLast || !lacks && !slices.ContainsFunc(z.Keys.Templates[i].Placeholders, isEmpty) {
+	for i, inputs := range zone.templateReads {
+		if lack, lacks := v.firstLack(inputs); lacks {
+			return lack, true
+		}
+		isLast := i == len(zone.templateReads)-1
+		if isLast || !slices.ContainsFunc(zone.Keys.Templates[i].Placeholders, isEmpty) {
 			break
 		}
 	}
-	if !lacks {
-		lack, lacks = v.firstLack(z.termReads)
-	}
-	if lacks {
-		v.trial.NotJudged(z, lack)
-	}
-	return !lacks
+	return Lack{}, false
 }
 
 // Asks implements policy.Witness.

@@ -80,10 +80,10 @@ func (b *builder) readZones(options *config.HandlerOptions) (zones []*Zone) {
 	handlerCosts := b.readCosts(options.Cost)
 
 	for _, name := range options.ZoneNames() {
-		z := &Zone{Place: b.place, handlerReads: handlerReads, exemptReads: exemptReads}
+		z := &Zone{Place: b.place, handlerReads: handlerReads, exemptReads: exemptReads, costReads: handlerCosts}
 		z.zoneReads = b.readMatchers(options.Zones[name].MatchRaw)
-		if z.costReads = handlerCosts; options.Zones[name].Cost != nil {
-			z.costReads = b.readCosts(options.Zones[name].Cost)
+		if own := options.Zones[name].Cost; own != nil {
+			z.costReads = b.readCosts(own)
 		}
 		zones = append(zones, z)
 	}
@@ -91,8 +91,11 @@ func (b *builder) readZones(options *config.HandlerOptions) (zones []*Zone) {
 }
 
 func (b *builder) readCosts(costs *config.Costs) (found reads) {
-	for i := 0; costs != nil && i < len(costs.Rules); i++ {
-		found = append(found, b.readMatchers(costs.Rules[i].MatchRaw)...)
+	if costs == nil {
+		return nil
+	}
+	for _, rule := range costs.Rules {
+		found = append(found, b.readMatchers(rule.MatchRaw)...)
 	}
 	return found
 }
