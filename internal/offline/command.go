@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
@@ -25,7 +26,7 @@ import (
 // gcPercent suits a replay, whose live heap is small, and whose garbage comes fast.
 const gcPercent = 250
 
-// Commands returns what makes them. They go under a command that has --adapter and --json.
+// Commands returns a function that makes replay and explain. They go under a command that has --adapter and --json.
 func Commands(newLimit sandbox.Factory) func() []*cobra.Command {
 	return func() []*cobra.Command {
 		commands := []*cobra.Command{replayCommand(newLimit), explainCommand(newLimit)}
@@ -58,18 +59,20 @@ log, or with -, it reads standard input.`,
 		if err != nil {
 			return err
 		}
-		box, err := openSandbox(cmd, newLimit, true)
+		box, err := openSandbox(cmd, sandbox.Options{NewLimit: newLimit, Logged: true})
 		if err != nil {
 			return err
 		}
 		debug.SetGCPercent(gcPercent)
-		progress := terminal.NewProgress(io.Discard, size, time.Now())
+		screen := io.Discard
 		if term.IsTerminal(int(os.Stderr.Fd())) {
-			progress = terminal.NewProgress(os.Stderr, size, time.Now())
+			screen = os.Stderr
 		}
+		progress := terminal.NewProgress(screen, size, time.Now())
 		options.Progress = func(bytes, requests int64) { progress.Update(time.Now(), bytes, requests) }
 		report, err := replay.Run(box, sources, options)
-		if progress.End(); err != nil {
+		progress.End()
+		if err != nil {
 			return err
 		}
 		return show(cmd, report)
@@ -77,15 +80,15 @@ log, or with -, it reads standard input.`,
 	return cmd
 }
 
-// openLogs leaves the files open until the process ends. Their size is 0 if one has none, as a pipe.
+// openLogs leaves the files open until the process ends.
 func openLogs(paths []string) (sources []accesslog.Source, size int64, err error) {
-	if len(paths) == 0 && term.IsTerminal(int(os.Stdin.Fd())) {
-		return nil, 0, fmt.Errorf("give an access log, or pipe one in: %s", accesslog.Formats)
-	} else if len(paths) == 0 {
+	if len(paths) == 0 {
+		if term.IsTerminal(int(os.Stdin.Fd())) {
+			return nil, 0, fmt.Errorf("give an access log, or pipe one in: %s", accesslog.Formats)
+		}
 		paths = []string{"-"}
 	}
-	var seen []os.FileInfo
-	isSized := true
+	var opened []os.FileInfo
 	for _, path := range paths {
 		file, name := os.Stdin, "standard input"
 		if path != "-" {
@@ -98,18 +101,24 @@ func openLogs(paths []string) (sources []accesslog.Source, size int64, err error
 		if err != nil {
 			return nil, 0, err
 		}
-		for i, other := range seen {
-			if os.SameFile(info, other) {
-				return nil, 0, fmt.Errorf("%s is the same file as %s, and its requests would count twice", name, sources[i].Name)
-			}
+		if i := slices.IndexFunc(opened, func(other os.FileInfo) bool { return os.SameFile(info, other) }); i >= 0 {
+			return nil, 0, fmt.Errorf("%s is the same file as %s, and its requests would count twice", name, sources[i].Name)
 		}
-		sources, seen = append(sources, accesslog.Source{Name: name, ReadSeeker: file}), append(seen, info)
-		size, isSized = size+info.Size(), isSized && info.Mode().IsRegular()
+		sources = append(sources, accesslog.Source{Name: name, ReadSeeker: file})
+		opened = append(opened, info)
 	}
-	if !isSized {
-		size = 0
+	return sources, totalSize(opened), nil
+}
+
+// totalSize is 0 if some file has no size, as a pipe.
+func totalSize(files []os.FileInfo) (size int64) {
+	for _, file := range files {
+		if !file.Mode().IsRegular() {
+			return 0
+		}
+		size += file.Size()
 	}
-	return sources, size, nil
+	return size
 }
 
 func explainCommand(newLimit sandbox.Factory) *cobra.Command {
@@ -140,7 +149,7 @@ placeholders that a plugin would.`,
 		if err != nil {
 			return err
 		}
-		box, err := openSandbox(cmd, newLimit, false)
+		box, err := openSandbox(cmd, sandbox.Options{NewLimit: newLimit})
 		if err != nil {
 			return err
 		}
@@ -153,13 +162,13 @@ placeholders that a plugin would.`,
 	return cmd
 }
 
-func openSandbox(cmd *cobra.Command, newLimit sandbox.Factory, logged bool) (*sandbox.Sandbox, error) {
+// openSandbox adds to the options the config that the flags name, and a log for its warnings.
+func openSandbox(cmd *cobra.Command, options sandbox.Options) (*sandbox.Sandbox, error) {
 	flags := caddycmd.Flags{FlagSet: cmd.Flags()}
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{LevelKey: "level", MessageKey: "msg", EncodeLevel: zapcore.CapitalLevelEncoder, ConsoleSeparator: " "})
-	return sandbox.Open(sandbox.Options{
-		Config: flags.String("config"), Adapter: flags.String("adapter"), NewLimit: newLimit, Logged: logged,
-		Warnings: zap.New(zapcore.NewCore(encoder, os.Stderr, zap.WarnLevel)),
-	})
+	options.Config, options.Adapter = flags.String("config"), flags.String("adapter")
+	options.Warnings = zap.New(zapcore.NewCore(encoder, os.Stderr, zap.WarnLevel))
+	return sandbox.Open(options)
 }
 
 func show(cmd *cobra.Command, report fmt.Stringer) error {

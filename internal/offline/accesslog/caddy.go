@@ -118,7 +118,8 @@ func (p *parser) readValue(name, value []byte) {
 	case "size":
 		p.setSize(value)
 	case "duration":
-		p.line.Duration, p.line.Has = p.duration(value), p.line.Has|Duration
+		p.line.Duration = p.duration(value)
+		p.line.Has |= Duration
 	case "rate_limit_wait":
 		p.line.Wait = p.duration(value)
 	}

@@ -47,7 +47,8 @@ func (p *parser) parseCommon(head, rest []byte) error {
 	p.setSize(size)
 	if bytes.HasPrefix(rest, []byte(`"`)) {
 		p.line.Has |= RefererAndAgent
-		p.addCommonHeader("User-Agent", p.addCommonHeader("Referer", rest))
+		rest = p.addCommonHeader("Referer", rest)
+		p.addCommonHeader("User-Agent", rest)
 	}
 	return nil
 }
@@ -83,7 +84,8 @@ func (p *parser) addCommonHeader(name string, text []byte) (rest []byte) {
 		return nil
 	}
 	value, rest := cutQuoted(text)
-	if isWanted := p.wanted.AllHeaders || find(p.wanted.Headers, []byte(name)) != ""; isWanted && len(value) > 0 && !isNone(value) {
+	isWanted := p.wanted.AllHeaders || find(p.wanted.Headers, []byte(name)) != ""
+	if isWanted && len(value) > 0 && !isNone(value) {
 		p.addPair(header, name, value)
 	}
 	return rest
@@ -116,6 +118,7 @@ func (p *parser) setSize(text []byte) {
 	if isNone(text) {
 		p.line.Has |= Size
 	} else if size, err := strconv.ParseInt(string(text), 10, 64); err == nil && size >= 0 && size <= largestSize {
-		p.line.Size, p.line.Has = size, p.line.Has|Size
+		p.line.Size = size
+		p.line.Has |= Size
 	}
 }

@@ -36,11 +36,13 @@ func (c *cursor) takes(b byte) bool {
 
 // member goes to the next value of an object that has been entered, which the caller must take.
 func (c *cursor) member() (name []byte, found bool) {
-	if c.takes(','); c.takes('}') {
+	c.takes(',')
+	if c.takes('}') {
 		return nil, false
 	}
 	if c.peek() == '"' {
-		if name = c.quoted(); c.takes(':') {
+		name = c.quoted()
+		if c.takes(':') {
 			return name, true
 		}
 	}
@@ -125,7 +127,8 @@ func (c *cursor) skipNested() {
 		case '}', ']':
 			depth--
 		}
-		if c.at++; depth == 0 {
+		c.at++
+		if depth == 0 {
 			return
 		}
 	}

@@ -107,7 +107,8 @@ func (l *Line) Unpack(t *Texts) {
 	for rest := l.packed; rest != ""; {
 		var kind tag
 		var text, value string
-		if kind, text, rest = unpack(rest); kind < header {
+		kind, text, rest = unpack(rest)
+		if kind < header {
 			*singles[kind] = text
 			continue
 		}

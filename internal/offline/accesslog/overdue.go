@@ -1,7 +1,6 @@
 package accesslog
 
 import (
-	"cmp"
 	"io"
 	"slices"
 )
@@ -21,7 +20,8 @@ func NewTwiceReader(sources []Source, wanted *Wanted, progress func(bytes int64)
 	if err != nil {
 		return nil, err
 	}
-	for first.keepsOverdue = true; len(first.Next()) > 0; {
+	first.keepsOverdue = true
+	for len(first.Next()) > 0 {
 		progress(first.BytesRead())
 	}
 	for i, source := range sources {
@@ -30,18 +30,18 @@ func NewTwiceReader(sources []Source, wanted *Wanted, progress func(bytes int64)
 		}
 	}
 	r, err := NewReader(sources, wanted)
-	if err == nil {
-		slices.SortFunc(first.overdue, byStart)
-		r.known, r.Overdue = first.overdue, -int64(len(first.overdue)) // they are about to be left out again
+	if err != nil {
+		return nil, err
 	}
-	return r, err
+	slices.SortFunc(first.overdue, byStart)
+	r.known = first.overdue
+	r.Overdue = -int64(len(r.known)) // this reading will count them as left out, though it has them
+	return r, nil
 }
-
-func byStart(a, b Line) int { return a.compare(&b) }
 
 // withKnown adds to the lines that are going out the overdue ones that start among them.
 func (r *Reader) withKnown(lines []Line) []Line {
-	due, _ := slices.BinarySearchFunc(r.known, r.released, func(l Line, at int64) int { return cmp.Compare(l.Start, at) })
+	due := countBefore(r.known, r.released)
 	if due > 0 {
 		lines, r.known = slices.Concat(lines, r.known[:due]), r.known[due:]
 		slices.SortFunc(lines, byStart)

@@ -64,7 +64,8 @@ func (p *parser) has(t tag) bool { return p.seen&(1<<t) != 0 }
 
 func (p *parser) add(t tag, text []byte) {
 	if len(text) > 0 {
-		p.packed, p.seen = pack(p.packed, t, text), p.seen|1<<t
+		p.packed = pack(p.packed, t, text)
+		p.seen |= 1 << t
 	}
 }
 

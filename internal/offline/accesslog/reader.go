@@ -54,10 +54,11 @@ func NewReader(sources []Source, wanted *Wanted) (*Reader, error) {
 		f := &file{name: source.Name, place: Place{file: int32(i)}, text: text, parser: parser{wanted: wanted}}
 		r.names = append(r.names, source.Name)
 		before := r.skipped + r.OtherLines
-		if r.readChunk(f); len(f.chunk) > 0 {
+		r.readChunk(f)
+		if len(f.chunk) > 0 {
 			r.files = append(r.files, f)
 		} else if r.skipped+r.OtherLines > before {
-			return nil, fmt.Errorf("%s has no request in %s%s", source.Name, Formats, r.firstIn(f.place.file))
+			return nil, fmt.Errorf("%s has no request in %s%s", source.Name, Formats, r.whyNoRequest(f.place.file))
 		}
 	}
 	if len(r.files) == 0 {
@@ -92,19 +93,21 @@ func (r *Reader) ready() int {
 	if len(r.files) == 0 || r.heldText > mostHeldText {
 		return len(r.held)
 	}
-	old, _ := slices.BinarySearchFunc(r.held, r.reached-heldTime.Microseconds(), func(l Line, at int64) int { return cmp.Compare(l.Start, at) })
+	old := countBefore(r.held, r.reached-heldTime.Microseconds())
 	return max(0, min(old, len(r.held)-leastHeld), len(r.held)-mostHeld)
 }
 
 // readBatch goes by a chunk's earliest line, so that one line with a wrong date cannot hold up its file.
 func (r *Reader) readBatch() {
-	for r.batch = r.batch[:0]; len(r.batch) < batchSize && len(r.files) > 0; {
+	r.batch = r.batch[:0]
+	for len(r.batch) < batchSize && len(r.files) > 0 {
 		f := slices.MinFunc(r.files, func(a, b *file) int { return cmp.Compare(a.earliestEnd, b.earliestEnd) })
 		r.reached = max(r.reached, f.earliestEnd)
 		for _, line := range f.chunk {
 			r.addToBatch(line)
 		}
-		if r.readChunk(f); len(f.chunk) == 0 {
+		r.readChunk(f)
+		if len(f.chunk) == 0 {
 			r.files = slices.DeleteFunc(r.files, func(other *file) bool { return other == f })
 		}
 	}
@@ -116,12 +119,14 @@ func (r *Reader) addToBatch(line Line) {
 		return
 	}
 	if line.Start < r.released {
-		if r.Overdue++; r.keepsOverdue && len(r.overdue) < mostHeld {
+		r.Overdue++
+		if r.keepsOverdue && len(r.overdue) < mostHeld {
 			r.overdue = append(r.overdue, line)
 		}
 		return
 	}
-	r.batch, r.heldText = append(r.batch, line), r.heldText+len(line.packed)
+	r.batch = append(r.batch, line)
+	r.heldText += len(line.packed)
 }
 
 // holdBatch merges from the back, since a batch mostly belongs there.
@@ -143,6 +148,14 @@ func (r *Reader) holdBatch() {
 		}
 	}
 }
+
+// countBefore counts the lines, which are in order, that start before a time.
+func countBefore(lines []Line, at int64) int {
+	n, _ := slices.BinarySearchFunc(lines, at, func(l Line, at int64) int { return cmp.Compare(l.Start, at) })
+	return n
+}
+
+func byStart(a, b Line) int { return a.compare(&b) }
 
 func (l *Line) compare(other *Line) int {
 	if l.Start != other.Start {

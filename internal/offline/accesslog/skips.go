@@ -25,7 +25,7 @@ type skips struct {
 	names   []string
 	skipped int64
 	first   []Skipped
-	// opening is the first of the file that was last to have one.
+	// opening is the first skipped line of the latest file that has one.
 	opening Skipped
 }
 
@@ -51,8 +51,8 @@ func (s *skips) Skip(at Place, reason error, text []byte) {
 // Skipped returns how many lines were, and the first few.
 func (s *skips) Skipped() (count int64, first []Skipped) { return s.skipped, s.first }
 
-// firstIn goes on a sentence that says that the file which was opened last has no request.
-func (s *skips) firstIn(file int32) string {
+// whyNoRequest ends the error for a file that has just been opened, and has no request.
+func (s *skips) whyNoRequest(file int32) string {
 	if s.opening.Line == 0 || s.opening.place.file != file {
 		return `: its lines are other loggers'. The "log" directive in a site turns the access log on`
 	}

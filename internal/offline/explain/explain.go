@@ -39,7 +39,8 @@ type Answer struct {
 
 // Run starts the clock at today's midnight in UTC, so that where a fixed window ends is the same on every run.
 func Run(box *sandbox.Sandbox, request *Request, options Options) (*Report, error) {
-	e := &explanation{box: box, request: request, options: options, unread: maps.Clone(request.set), Report: &Report{Zones: map[string]*Zone{}, Notes: box.Notes}}
+	report := &Report{Zones: map[string]*Zone{}, Notes: box.Notes}
+	e := &explanation{Report: report, box: box, request: request, options: options, unread: maps.Clone(request.set)}
 	site, err := e.findSite()
 	if err != nil {
 		return nil, err
@@ -51,7 +52,8 @@ func Run(box *sandbox.Sandbox, request *Request, options Options) (*Report, erro
 	for i := range answers {
 		t := &trial{explanation: e, answer: &answers[i]}
 		visit := sandbox.NewVisit(t)
-		if request.fill(visit.Request); i == 0 {
+		request.fill(visit.Request)
+		if i == 0 {
 			first = visit
 		}
 		box.Clock.Go(func() {
@@ -71,7 +73,7 @@ func Run(box *sandbox.Sandbox, request *Request, options Options) (*Report, erro
 	for _, name := range slices.Sorted(maps.Keys(e.unread)) {
 		e.note("--set has no effect on {" + terminal.Plain(name) + "}: nothing on the site reads it from a plugin or an authentication.")
 	}
-	return e.Report, nil
+	return report, nil
 }
 
 type explanation struct {
@@ -112,7 +114,7 @@ func (e *explanation) findSite() (site *sandbox.Site, err error) {
 }
 
 func (a *Answer) take(v *sandbox.Visit) {
-	a.Times, a.Status, a.Held = 1, v.Status, v.Held.Round(time.Millisecond).Seconds()
+	a.Status, a.Held = v.Status, v.Held.Round(time.Millisecond).Seconds()
 	if code := v.Header().Get("Grpc-Status"); code != "" {
 		a.Message = strings.TrimSuffix("gRPC status "+code+"; "+a.Message, "; ")
 	}
@@ -125,8 +127,10 @@ func (a *Answer) take(v *sandbox.Visit) {
 func (e *explanation) addAnswer(answer Answer) {
 	e.Statuses = append(e.Statuses, answer.Status)
 	if n := len(e.Answers); n > 0 {
-		if answer.Times = e.Answers[n-1].Times; answer == e.Answers[n-1] {
-			e.Answers[n-1].Times++
+		last := &e.Answers[n-1]
+		answer.Times = last.Times // so that only the other fields are compared
+		if answer == *last {
+			last.Times++
 			return
 		}
 	}
@@ -134,15 +138,18 @@ func (e *explanation) addAnswer(answer Answer) {
 	e.Answers = append(e.Answers, answer)
 }
 
-// addUnreached explains the zones that no request has got to, by the first.
+// addUnreached explains the zones that no request has got to, by the way that the first request took.
 func (e *explanation) addUnreached(site *sandbox.Site, first *sandbox.Visit) {
 	for _, use := range e.box.Zones {
-		if z := e.Zones[use.Name]; (z == nil || z.isElsewhere) && use.IsOn(site, e.request.Host) {
-			e.Zones[use.Name] = newZone(use, whyUnreached(use, first))
-		} else if z == nil {
-			e.Zones[use.Name] = newZone(use, "it is in another site")
-			e.Zones[use.Name].isElsewhere = true
+		z := e.Zones[use.Name]
+		switch {
+		case (z == nil || z.isElsewhere) && use.IsOn(site, e.request.Host):
+			z = newZone(use, whyUnreached(use, first))
+		case z == nil:
+			z = newZone(use, "it is in another site")
+			z.isElsewhere = true
 		}
+		e.Zones[use.Name] = z
 	}
 }
 

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -9,10 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
 	"github.com/caddysluice/caddy-sluice/internal/config"
-	"github.com/caddysluice/caddy-sluice/internal/key"
 	"github.com/caddysluice/caddy-sluice/internal/terminal"
 )
 
@@ -27,11 +23,12 @@ func (r *Report) String() string {
 
 	var others, elsewhere []string
 	for _, name := range slices.Sorted(maps.Keys(r.Zones)) {
-		if z := r.Zones[name]; z.Applies {
+		switch z := r.Zones[name]; {
+		case z.Applies:
 			z.print(w, name)
-		} else if z.isElsewhere {
+		case z.isElsewhere:
 			elsewhere = append(elsewhere, name)
-		} else {
+		default:
 			others = append(others, terminal.Wrap("  "+name+": ", z.Reason))
 		}
 	}
@@ -54,7 +51,8 @@ func (r *Report) printAnswers(w *strings.Builder) {
 	first, width := 1, 2*len(fmt.Sprint(len(r.Statuses)))+1
 	for i, a := range r.Answers {
 		numbers := fmt.Sprint(first)
-		if first += a.Times; a.Times > 1 {
+		first += a.Times
+		if a.Times > 1 {
 			numbers += fmt.Sprint("-", first-1)
 		}
 		if fromEdge := min(i, len(r.Answers)-1-i); fromEdge < mostAnswers/2 {
@@ -107,38 +105,4 @@ func (z *Zone) print(w *strings.Builder, name string) {
 	if z.DryRun {
 		row("dry run", fmt.Sprintf("it would refuse %d and delay %d", z.Refused, z.Delayed))
 	}
-}
-
-// describe writes matchers about as a Caddyfile has them. It leaves out the values of headers, which may be secrets.
-func describe(sets caddyhttp.RawMatcherSets) string {
-	var alternatives []string
-	for _, set := range sets {
-		var parts []string
-		for _, name := range slices.Sorted(maps.Keys(set)) {
-			parts = append(parts, strings.TrimSpace(name+" "+describeSettings(name, set[name])))
-		}
-		alternatives = append(alternatives, strings.Join(parts, " and "))
-	}
-	return terminal.Cut(key.ShortForm(strings.Join(alternatives, ", or ")), 200)
-}
-
-func describeSettings(matcher string, settings json.RawMessage) string {
-	var negated caddyhttp.RawMatcherSets
-	var list []string
-	var named struct {
-		Ranges        []string
-		Pattern, Expr string
-	}
-	var byName map[string]json.RawMessage
-	switch {
-	case matcher == "not" && json.Unmarshal(settings, &negated) == nil:
-		return "(" + describe(negated) + ")"
-	case json.Unmarshal(settings, &list) == nil:
-		return strings.Join(list, " ")
-	case json.Unmarshal(settings, &named) == nil && len(named.Ranges)+len(named.Pattern+named.Expr) > 0:
-		return strings.Join(named.Ranges, " ") + named.Pattern + named.Expr
-	case json.Unmarshal(settings, &byName) == nil:
-		return strings.Join(slices.Sorted(maps.Keys(byName)), " ")
-	}
-	return strings.Trim(string(settings), `"`)
 }

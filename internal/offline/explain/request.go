@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,35 +63,38 @@ func (o *Options) Parse(target string) (*Request, error) {
 		return nil, err
 	}
 	r.Request = &http.Request{Method: http.MethodGet, URL: u, Host: u.Host, Header: http.Header{}}
-	if password, _ := u.User.Password(); u.User != nil {
+	if u.User != nil {
+		password, _ := u.User.Password()
 		r.SetBasicAuth(u.User.Username(), password)
 		u.User = nil
 	}
 	if err := cmp.Or(r.addHeaders(o.Headers), r.addBody(o.Data), r.addPlaceholders(o.Set)); err != nil {
 		return nil, err
 	}
-	if r.Method = cmp.Or(strings.ToUpper(strings.TrimSpace(o.Method)), r.Method); !httpguts.ValidHeaderFieldName(r.Method) {
+	r.Method = cmp.Or(strings.ToUpper(strings.TrimSpace(o.Method)), r.Method)
+	if !httpguts.ValidHeaderFieldName(r.Method) {
 		return nil, fmt.Errorf("-X: %q is no method", o.Method)
 	}
 	return r, nil
 }
 
-// parseURL does not quote its text, which may have a password.
+// parseURL keeps the text out of its error, since that may have a password.
 func parseURL(text string) (*url.URL, error) {
 	if scheme, _, found := strings.Cut(text, "://"); !found || strings.ContainsAny(scheme, "/?") {
 		text = "any://" + text
 	}
 	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "any" && u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || !slices.Contains([]string{"any", "http", "https"}, u.Scheme) {
 		return nil, errors.New("the URL cannot be read: write one such as https://example.com/login, or only a path")
 	}
-	if u.Fragment, u.Path = "", cmp.Or(u.Path, "/"); u.Scheme == "any" {
+	u.Fragment, u.Path = "", cmp.Or(u.Path, "/")
+	if u.Scheme == "any" {
 		u.Scheme = ""
 	}
 	return u, nil
 }
 
-// addHeaders does not quote one, which may be a credential.
+// addHeaders names a bad header by its number, since it may be a credential.
 func (r *Request) addHeaders(headers []string) error {
 	for i, header := range headers {
 		name, value, found := strings.Cut(header, ":")
@@ -107,12 +111,13 @@ func (r *Request) addHeaders(headers []string) error {
 	return nil
 }
 
-// addPlaceholders does not quote a value either.
+// addPlaceholders names a bad pair by its number, since it may be a credential.
 func (r *Request) addPlaceholders(pairs []string) error {
 	r.set = map[string]string{}
 	for i, pair := range pairs {
 		name, value, found := strings.Cut(pair, "=")
-		if name = strings.Trim(name, "{} "); !found || name == "" {
+		name = strings.Trim(name, "{} ")
+		if !found || name == "" {
 			return fmt.Errorf("--set: value %d cannot be read: write it as http.auth.user.id=ann", i+1)
 		}
 		r.set[name] = strings.TrimSpace(value)
@@ -133,7 +138,8 @@ func (r *Request) addBody(data []string) (err error) {
 			return fmt.Errorf("-d: %w", err)
 		}
 	}
-	if r.body = bytes.Join(parts, []byte("&")); len(data) > 0 {
+	r.body = bytes.Join(parts, []byte("&"))
+	if len(data) > 0 {
 		r.Method = http.MethodPost
 		r.Header.Set("Content-Type", cmp.Or(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded"))
 		r.Header.Set("Content-Length", fmt.Sprint(len(r.body)))
@@ -145,8 +151,11 @@ func (r *Request) addBody(data []string) (err error) {
 func (r *Request) fill(into *http.Request) {
 	u := *r.URL
 	u.Scheme, u.Host = "", ""
-	into.Method, into.Host, into.URL, into.RequestURI, into.Header = r.Method, r.Host, &u, u.RequestURI(), r.Header.Clone()
-	into.Proto, into.ProtoMajor, into.ProtoMinor, into.RemoteAddr = "HTTP/1.1", 1, 1, netip.AddrPortFrom(r.ip, 1).String()
+	into.Method, into.Host = r.Method, r.Host
+	into.URL, into.RequestURI = &u, u.RequestURI()
+	into.Proto, into.ProtoMajor, into.ProtoMinor = "HTTP/1.1", 1, 1
+	into.RemoteAddr = netip.AddrPortFrom(r.ip, 1).String()
+	into.Header = r.Header.Clone()
 	into.Body, into.ContentLength = io.NopCloser(bytes.NewReader(r.body)), int64(len(r.body))
 	if r.URL.Scheme == "https" {
 		into.TLS = &tls.ConnectionState{HandshakeComplete: true}

@@ -135,11 +135,13 @@ func (t *trial) passOver(use *sandbox.Zone, reason string) {
 
 // applying returns the zone, and reports whether it is this trial's to describe.
 func (t *trial) applying(use *sandbox.Zone) (_ *Zone, isOurs bool) {
-	if z := t.Zones[use.Name]; z == nil || !z.Applies {
-		t.Zones[use.Name] = newZone(use, "")
-		t.Zones[use.Name].Applies, t.Zones[use.Name].by = true, t
+	z := t.Zones[use.Name]
+	if z == nil || !z.Applies {
+		z = newZone(use, "")
+		z.Applies, z.by = true, t
+		t.Zones[use.Name] = z
 	}
-	return t.Zones[use.Name], t.Zones[use.Name].by == t
+	return z, z.by == t
 }
 
 func (t *trial) Asks(claim sandbox.Claim) bool {
@@ -152,12 +154,14 @@ func (t *trial) Asks(claim sandbox.Claim) bool {
 	if !slices.Contains(z.Keys, name) {
 		z.Keys = append(z.Keys, name)
 	}
+	z.Key = z.Keys[0]
 	// A later handler asks only for what it costs more.
-	if z.Key = z.Keys[0]; name == z.Key {
+	if name == z.Key {
 		z.cost += claim.Cost
 	}
 	z.Role, z.Cost = claim.Role, use.Unit.Number(z.cost)
-	if z.setLimit(use, claim.Limit); !claim.Name.IsBy(use.Keys.Templates[0]) {
+	z.setLimit(use, claim.Limit)
+	if !claim.Name.IsBy(use.Keys.Templates[0]) {
 		z.lacksKey = key.ShortForm(use.Options.Key)
 	}
 	if use.Limit.Metered {
@@ -168,7 +172,8 @@ func (t *trial) Asks(claim sandbox.Claim) bool {
 
 func (t *trial) Unreadable(use *sandbox.Zone, cause *rejection.Error) {
 	z, _ := t.applying(use)
-	if z.Reason = cause.Message; !use.DryRun {
+	z.Reason = cause.Message
+	if !use.DryRun {
 		t.answer.Message = cause.Message
 	}
 }

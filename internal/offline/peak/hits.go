@@ -41,7 +41,8 @@ func (h *hits) Hit(key store.Key, name func() string, isRefused bool) {
 	if isRefused {
 		count, clients = &hit.Refused, &h.refused
 	}
-	if *count++; *count == 1 {
+	*count++
+	if *count == 1 {
 		clients.raise(hashOf(key), 0)
 	}
 }

@@ -56,24 +56,29 @@ type groupPeak struct {
 func (l *Ledger) Ask(g *Group, check *store.Check, now algorithms.Micros) *Client {
 	c := l.live[check.Key]
 	if c == nil {
-		if c = new(Client); l.live == nil {
+		if l.live == nil {
 			l.live = map[store.Key]*Client{}
 		}
-		c.peaks, l.live[check.Key] = c.first[:0], c
+		c = new(Client)
+		c.peaks = c.first[:0]
+		l.live[check.Key] = c
 	}
 	i := slices.IndexFunc(c.peaks, func(p groupPeak) bool { return p.group == g })
 	if i < 0 {
-		i, c.peaks = len(c.peaks), append(c.peaks, groupPeak{group: g})
+		i = len(c.peaks)
+		c.peaks = append(c.peaks, groupPeak{group: g})
 	}
 	c.limit = check.Limit
 	c.peaks[i].events = max(c.peaks[i].events, c.load.Needs(check.Limit, now, check.Cost, g.KeepsBurst))
 	return c
 }
 
-// Spend is that of the client's load.
+// Spend adds units to a client's load. Unless the ledger is exact, a client that is over a long limit
+// spends at the start of a grain, so that its requests share entries.
 func (l *Ledger) Spend(c *Client, now algorithms.Micros, units int64, ticket algorithms.Ticket) algorithms.Ticket {
 	limit, peak := c.limit, c.lowestPeak()
-	if sharesEntries := !l.Exact && limit.Algorithm.LogsTimes && limit.Window > longWindow && peak > limit.Capacity(); sharesEntries {
+	hasLongLog := limit.Algorithm.LogsTimes && limit.Window > longWindow
+	if !l.Exact && hasLongLog && peak > limit.Capacity() {
 		now -= now % limit.Grain()
 	}
 	return c.load.Spend(limit, now, units, peak, ticket)

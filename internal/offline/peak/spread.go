@@ -39,31 +39,16 @@ type Bar struct{ From, To, Clients int64 }
 // Histogram has bars that grow in round steps, and one of them ends at the limit. The last is
 // for the clients that no events would do for, if there are any.
 func (s Spread) Histogram() (bars []Bar) {
-	lowest, highest := min(s.sorted[0], s.limit), s.limit
-	if bounded := s.upTo(algorithms.MaxEvents); s.Highest < algorithms.NoEvents {
-		highest = max(highest, s.Highest)
-	} else if bounded > 0 {
-		highest = max(highest, s.sorted[bounded-1])
-	}
-	var ends []int64
-	for _, steps := range [][]int64{{1, 2, 5, 10}, {1, 3, 10}, {1, 10}, {1, 100}} {
-		if ends = roundNumbers(steps, lowest, highest); len(ends) < mostBars {
-			break
-		}
-	}
-	if ends = append(ends, s.limit); s.Highest == algorithms.NoEvents {
-		ends = append(ends, algorithms.NoEvents)
-	}
-	slices.Sort(ends)
-
-	from := lowest
-	for _, to := range slices.Compact(ends) {
+	from := min(s.sorted[0], s.limit)
+	for _, to := range s.barEnds(from) {
 		if to == algorithms.NoEvents {
 			from = to
 		}
 		bar := Bar{from, to, int64(s.upTo(to)-s.upTo(from-1)) * s.weight}
-		if n := len(bars); n > 0 && bar.Clients+bars[n-1].Clients == 0 && bars[n-1].To != s.limit && to < algorithms.NoEvents {
-			bars[n-1].To = to // one bar does for a gap
+		last := len(bars) - 1
+		continuesGap := last >= 0 && bar.Clients == 0 && bars[last].Clients == 0
+		if continuesGap && bars[last].To != s.limit && to < algorithms.NoEvents {
+			bars[last].To = to
 		} else {
 			bars = append(bars, bar)
 		}
@@ -73,6 +58,28 @@ func (s Spread) Histogram() (bars []Bar) {
 		last.Clients = 1 // the highest is not in the sample
 	}
 	return bars
+}
+
+// barEnds takes the finest round steps that fit on a screen.
+func (s Spread) barEnds(lowest int64) (ends []int64) {
+	highest := s.limit
+	if s.Highest < algorithms.NoEvents {
+		highest = max(highest, s.Highest)
+	} else if bounded := s.upTo(algorithms.MaxEvents); bounded > 0 {
+		highest = max(highest, s.sorted[bounded-1])
+	}
+	for _, steps := range [][]int64{{1, 2, 5, 10}, {1, 3, 10}, {1, 10}, {1, 100}} {
+		ends = roundNumbers(steps, lowest, highest)
+		if len(ends) < mostBars {
+			break
+		}
+	}
+	ends = append(ends, s.limit)
+	if s.Highest == algorithms.NoEvents {
+		ends = append(ends, algorithms.NoEvents)
+	}
+	slices.Sort(ends)
+	return slices.Compact(ends)
 }
 
 // upTo counts the sampled clients whose peak is at most some events.

@@ -32,7 +32,12 @@ func (l *logged) identityFrom(gate *sandbox.Gate) (isLogged, isSet bool) {
 	for _, placeholder := range gate.Placeholders {
 		value, known := l.Value(placeholder)
 		sent, _ := valueIn(l.Headers, strings.TrimPrefix(placeholder, key.HeaderPrefix))
-		isLogged, isSet = isLogged || known || !gate.IsForwardAuth, isSet || value != "" && value != sent
+		if known || !gate.IsForwardAuth {
+			isLogged = true
+		}
+		if value != "" && value != sent {
+			isSet = true
+		}
 	}
 	return isLogged, isSet
 }
@@ -42,9 +47,11 @@ func (l *logged) identityFrom(gate *sandbox.Gate) (isLogged, isSet bool) {
 func (t *trial) TurnedAway(gate *sandbox.Gate) (status int) {
 	isLogged, isSet := t.identityFrom(gate)
 	isRedirect := t.status == http.StatusFound || t.status == http.StatusSeeOther || t.status == http.StatusTemporaryRedirect
+	isDenial := t.status == http.StatusUnauthorized || t.status == http.StatusForbidden
+	isSentToLogIn := isRedirect && isLogged && !t.passesAnyone[gate]
 	switch {
 	case isSet:
-	case t.status == http.StatusUnauthorized || t.status == http.StatusForbidden || isRedirect && isLogged && !t.passesAnyone[gate]:
+	case isDenial || isSentToLogIn:
 		t.wasTurnedAway = true
 		return t.status
 	case isRedirect:

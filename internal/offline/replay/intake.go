@@ -45,7 +45,10 @@ type counted struct {
 	example string
 }
 
-func (c *counted) add(example string) { c.count, c.example = c.count+1, cmp.Or(c.example, example) }
+func (c *counted) add(example string) {
+	c.count++
+	c.example = cmp.Or(c.example, example)
+}
 
 // run uses a batch again once it is certain that the receiver has taken a later one.
 func (in *intake) run(out chan<- []logged) {
@@ -63,7 +66,8 @@ func (in *intake) run(out chan<- []logged) {
 				}
 			}
 			out <- batch[:taken]
-			batches[current], current = batch, (current+1)%len(batches)
+			batches[current] = batch
+			current = (current + 1) % len(batches)
 		}
 	}
 }
@@ -79,14 +83,18 @@ func (in *intake) take(l *logged, line *accesslog.Line) (goesOn bool) {
 	}
 	l.url = *target
 	in.requests++
-	in.first, in.last, in.hasFractions = cmp.Or(in.first, line.Start), line.Start, in.hasFractions || l.has(accesslog.Fraction)
+	in.first, in.last = cmp.Or(in.first, line.Start), line.Start
+	in.hasFractions = in.hasFractions || l.has(accesslog.Fraction)
 
-	if l.Host = cmp.Or(l.options.Host, l.Host); l.Host == "" && !l.has(accesslog.Host) {
-		if l.Host = in.onlySite(); in.err != nil {
+	l.Host = cmp.Or(l.options.Host, l.Host)
+	if l.Host == "" && !l.has(accesslog.Host) {
+		l.Host = in.onlySite()
+		if in.err != nil {
 			return false
 		}
 	}
-	switch l.site = l.box.SiteOf(l.Host, l.hasTLS()); {
+	l.site = l.box.SiteOf(l.Host, l.hasTLS())
+	switch {
 	case l.site == nil:
 		in.withoutSite.add(l.Host)
 	case l.site.IsHTTPS && !l.hasTLS() && line.Status == http.StatusPermanentRedirect:
@@ -121,18 +129,20 @@ func (in *intake) findRemote(l *logged) {
 		if isUntrusted {
 			in.throughUntrusted.add(l.Peer)
 		}
-		if isUntrusted || !slices.ContainsFunc(l.Headers, func(h accesslog.Pair) bool { return strings.Contains(h.Value, l.Client) }) {
+		namesClient := func(h accesslog.Pair) bool { return strings.Contains(h.Value, l.Client) }
+		if isUntrusted || !slices.ContainsFunc(l.Headers, namesClient) {
 			remote, ip = l.Client, address.Parse(l.Client)
 		}
 	}
 
+	l.isByName = false
 	switch {
 	case ip.Is4() && !strings.Contains(remote, ":"):
-		l.remote, l.isByName = remote+":1", false
+		l.remote = remote + ":1"
 	case remote == "@" || remote == "-" || remote == "unix:":
-		l.remote, l.isByName = "@", false
+		l.remote = "@"
 	case ip.IsValid():
-		l.remote, l.isByName = netip.AddrPortFrom(ip, 1).String(), false
+		l.remote = netip.AddrPortFrom(ip, 1).String()
 	default:
 		l.remote, l.isByName = netip.AddrPortFrom(addressFor(remote), 1).String(), true
 	}
@@ -141,7 +151,9 @@ func (in *intake) findRemote(l *logged) {
 // addressFor gives each name a private /64 of its own.
 func addressFor(name string) netip.Addr {
 	hash := sha256.Sum256([]byte(name))
-	return netip.AddrFrom16([16]byte(append(append([]byte{0xfd}, hash[:7]...), make([]byte, 8)...)))
+	ip := [16]byte{0xfd}
+	copy(ip[1:8], hash[:])
+	return netip.AddrFrom16(ip)
 }
 
 // findStatus takes a request that a limit refused for one more of those that the limit counts.
@@ -152,7 +164,8 @@ func (in *intake) findStatus(l *logged) {
 		l.status = http.StatusOK
 	case http.StatusTooManyRequests:
 		in.onceRefused++
-		if l.refusedBy = l.zones[l.RefusedBy]; l.refusedBy != nil {
+		l.refusedBy = l.zones[l.RefusedBy]
+		if l.refusedBy != nil {
 			l.status = l.refusedBy.CountedStatus()
 		} else if l.RefusedBy != "" || !slices.ContainsFunc(l.box.Zones, countsRefusals) {
 			l.status = http.StatusOK

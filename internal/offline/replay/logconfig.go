@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caddyserver/caddy/v2"
+
 	"github.com/caddysluice/caddy-sluice/internal/offline/accesslog"
 	"github.com/caddysluice/caddy-sluice/internal/offline/sandbox"
 )
@@ -44,7 +46,8 @@ func readLogConfig(box *sandbox.Sandbox) *logConfig {
 		case in.Name == sandbox.AnyHeader:
 			c.wanted.AllHeaders = true
 		case in.Kind == sandbox.Header:
-			c.wanted.Headers, c.wanted.Fields = append(c.wanted.Headers, in.Name), append(c.wanted.Fields, in.Name)
+			c.wanted.Headers = append(c.wanted.Headers, in.Name)
+			c.wanted.Fields = append(c.wanted.Fields, in.Name)
 		case in.Kind == sandbox.ResponseHeader:
 			c.wanted.ResponseHeaders = append(c.wanted.ResponseHeaders, in.Name)
 		}
@@ -52,21 +55,26 @@ func readLogConfig(box *sandbox.Sandbox) *logConfig {
 	for _, names := range box.LogFields {
 		c.wanted.Fields = append(c.wanted.Fields, names...)
 	}
-	if box.Logging == nil {
-		return c
-	}
-	for _, name := range slices.Sorted(maps.Keys(box.Logging.Logs)) {
-		if log := box.Logging.Logs[name]; log != nil {
-			var e *encoder
-			for _ = json.Unmarshal(log.EncoderRaw, &e); e != nil; e = e.Wrap { // a log may have none
-				c.readEncoder(e)
-			}
-			if log.Sampling != nil {
-				c.note("The config samples a log. If it is this one, bursts are missing from it, and peaks are too low.")
-			}
+	if box.Logging != nil {
+		for _, name := range slices.Sorted(maps.Keys(box.Logging.Logs)) {
+			c.readLog(box.Logging.Logs[name])
 		}
 	}
 	return c
+}
+
+func (c *logConfig) readLog(log *caddy.CustomLog) {
+	if log == nil {
+		return
+	}
+	var outermost *encoder
+	_ = json.Unmarshal(log.EncoderRaw, &outermost) // a log may have none
+	for e := outermost; e != nil; e = e.Wrap {
+		c.readEncoder(e)
+	}
+	if log.Sampling != nil {
+		c.note("The config samples a log. If it is this one, bursts are missing from it, and peaks are too low.")
+	}
 }
 
 func (c *logConfig) note(text string) {

@@ -38,7 +38,9 @@ type logged struct {
 func (l *logged) copy(other *logged) {
 	headers, responseHeaders, fields := l.Headers[:0], l.ResponseHeaders[:0], l.Fields[:0]
 	*l = *other
-	l.Headers, l.ResponseHeaders, l.Fields = append(headers, l.Headers...), append(responseHeaders, l.ResponseHeaders...), append(fields, l.Fields...)
+	l.Headers = append(headers, other.Headers...)
+	l.ResponseHeaders = append(responseHeaders, other.ResponseHeaders...)
+	l.Fields = append(fields, other.Fields...)
 }
 
 func (l *logged) has(parts accesslog.Parts) bool { return l.line.Has&parts != 0 }
@@ -51,7 +53,8 @@ func (l *logged) took() time.Duration { return max(0, l.line.Duration-l.line.Wai
 
 // fill makes the request afresh, since handlers change it. It appends the headers' values to a list, so that one array does for all requests.
 func (l *logged) fill(r *http.Request, values []string) []string {
-	r.Method, r.Host, r.RequestURI, r.RemoteAddr, r.Body, r.TLS = l.Method, l.Host, l.Target, l.remote, http.NoBody, nil
+	r.Method, r.Host, r.RequestURI = l.Method, l.Host, l.Target
+	r.RemoteAddr, r.Body, r.TLS = l.remote, http.NoBody, nil
 	if r.URL == nil {
 		r.URL = new(url.URL)
 	}
@@ -93,7 +96,8 @@ func (l *logged) Lacks(in sandbox.Input) sandbox.Cause {
 		if why := l.logs.whyAltered(in, value); why != sandbox.Known {
 			return why
 		}
-		if parts = accesslog.Headers; in.Name == "Referer" || in.Name == "User-Agent" {
+		parts = accesslog.Headers
+		if in.Name == "Referer" || in.Name == "User-Agent" {
 			parts |= accesslog.RefererAndAgent
 		}
 	case sandbox.Query:
@@ -117,7 +121,9 @@ func (l *logged) Lacks(in sandbox.Input) sandbox.Cause {
 // Answer implements sandbox.Trial.
 func (l *logged) Answer(backend sandbox.Backend) sandbox.Answer {
 	answer := sandbox.Answer{Status: l.status}
-	if l.refusedBy != nil && l.refusedBy.uses[0].InErrorRoute && l.status == http.StatusOK {
+	// A request that was refused in an error route had failed before that.
+	hadFailed := l.refusedBy != nil && l.refusedBy.InErrorRoute
+	if hadFailed && l.status == http.StatusOK {
 		answer.Status = [...]int{sandbox.Static: http.StatusOK, sandbox.Proxy: http.StatusBadGateway, sandbox.Files: http.StatusNotFound}[backend]
 	}
 	if l.spendsTime {

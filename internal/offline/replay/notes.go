@@ -88,10 +88,6 @@ func (r *replay) describe(lack sandbox.Lack) string {
 	return fmt.Sprintf("%s, which is not in the log.", lack.Input)
 }
 
-func (z *tally) isInResponseRoute() bool {
-	return slices.ContainsFunc(z.uses, func(use *sandbox.Zone) bool { return use.InResponseRoute })
-}
-
 func (r *replay) notesOn(zone *tally, report *ZoneReport) []string {
 	var n notes
 	for _, lack := range sorted(zone.lacks) {

@@ -27,7 +27,8 @@ func (p precedents) apply(l *logged) {
 		if len(p) >= mostPrecedents {
 			clear(p)
 		}
-		p[exact], p[near] = precedent{l.took(), l.line.Size}, precedent{l.took(), l.line.Size}
+		latest := precedent{l.took(), l.line.Size}
+		p[exact], p[near] = latest, latest
 		return
 	}
 	like, found := p[exact]

@@ -10,6 +10,7 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/offline/accesslog"
+	"github.com/caddysluice/caddy-sluice/internal/offline/peak"
 	"github.com/caddysluice/caddy-sluice/internal/offline/sandbox"
 )
 
@@ -56,20 +57,12 @@ func Run(box *sandbox.Sandbox, sources []accesslog.Source, options Options) (*Re
 	if options.Host != "" && (!httpguts.ValidHostHeader(options.Host) || box.SiteOf(options.Host, true) == nil) {
 		return nil, fmt.Errorf("--host: no site of the config has %q: give a name such as example.com", options.Host)
 	}
-	r := &replay{options: options, box: box, logs: readLogConfig(box), zones: map[string]*tally{}, running: new(running)}
+	r := newReplay(box, options)
 	log, err := r.open(sources)
 	if err != nil {
 		return nil, err
 	}
-	r.routedWithout, r.passesAnyone = map[sandbox.Lack]int64{}, map[*sandbox.Gate]bool{}
-	r.intake, r.spendsBytes = &intake{replay: r, log: log, precedents: precedents{}}, slices.Contains(box.Reads, sandbox.Input{Kind: sandbox.Size})
-	for _, zone := range box.Zones {
-		if r.zones[zone.Name] == nil {
-			r.zones[zone.Name] = newTally(zone, options.Suggest)
-		}
-		r.zones[zone.Name].uses, r.byUse = append(r.zones[zone.Name].uses, zone), append(r.byUse, r.zones[zone.Name])
-		r.spendsTime = r.spendsTime || zone.Limit.Reserves != algorithms.Final || zone.Limit.Metered || zone.InErrorRoute
-	}
+	r.intake = &intake{replay: r, log: log, precedents: precedents{}}
 
 	batches := make(chan []logged, batchesAhead)
 	go r.intake.run(batches)
@@ -87,6 +80,26 @@ func Run(box *sandbox.Sandbox, sources []accesslog.Source, options Options) (*Re
 	return r.report(), nil
 }
 
+func newReplay(box *sandbox.Sandbox, options Options) *replay {
+	r := &replay{
+		options: options, box: box, logs: readLogConfig(box), zones: map[string]*tally{},
+		spendsBytes: slices.Contains(box.Reads, sandbox.Input{Kind: sandbox.Size}),
+		running:     &running{passesAnyone: map[*sandbox.Gate]bool{}, routedWithout: map[sandbox.Lack]int64{}},
+	}
+	for _, use := range box.Zones {
+		zone := r.zones[use.Name]
+		if zone == nil {
+			zone = &tally{Zone: use, lacks: map[sandbox.Lack]int64{}, clients: peak.Ledger{Exact: options.Suggest}}
+			r.zones[use.Name] = zone
+		}
+		zone.uses = append(zone.uses, use)
+		r.byUse = append(r.byUse, zone)
+		waitsForAnswer := use.Limit.Reserves != algorithms.Final || use.Limit.Metered || use.InErrorRoute
+		r.spendsTime = r.spendsTime || waitsForAnswer
+	}
+	return r
+}
+
 // open reads the logs twice for a zone of slots, in which the longest requests matter most.
 func (r *replay) open(sources []accesslog.Source) (*accesslog.Reader, error) {
 	if slices.ContainsFunc(r.box.Zones, func(z *sandbox.Zone) bool { return z.Limit.Reserves == algorithms.Slot }) {
@@ -101,7 +114,8 @@ func (r *replay) begin(request *logged) {
 		r.idle = append(r.idle, newTrial())
 	}
 	t := r.idle[len(r.idle)-1]
-	r.idle, r.begun = r.idle[:len(r.idle)-1], r.begun+1
+	r.idle = r.idle[:len(r.idle)-1]
+	r.begun++
 	t.copy(request)
 	r.box.Clock.Go(t.job)
 }

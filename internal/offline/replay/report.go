@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
@@ -138,10 +137,12 @@ func (r *replay) reportOf(zone *tally) *ZoneReport {
 		report.Worst = append(report.Worst, Worst{terminal.Plain(hit.Name), hit.Refused, hit.Delayed, Events(hit.Peak)})
 	}
 	report.Roles = map[string]*Peaks{}
-	for _, group := range slices.DeleteFunc(zone.clients.Groups, func(g *peak.Group) bool { return g == zone.ownLimits || zone.isPaced() }) {
-		if group.Role == "" {
+	for _, group := range zone.clients.Groups {
+		switch {
+		case group == zone.ownLimits || zone.isPaced():
+		case group.Role == "":
 			report.Peaks = r.peaksOf(zone, group)
-		} else {
+		default:
 			report.Roles[group.Role] = r.peaksOf(zone, group)
 		}
 	}

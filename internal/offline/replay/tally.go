@@ -24,10 +24,6 @@ type tally struct {
 	ownLimits *peak.Group
 }
 
-func newTally(zone *sandbox.Zone, isExact bool) *tally {
-	return &tally{Zone: zone, lacks: map[sandbox.Lack]int64{}, clients: peak.Ledger{Exact: isExact}}
-}
-
 // isPaced is true where a download books its bytes turn by turn, so that no sum of them is a peak.
 func (z *tally) isPaced() bool { return z.Limit.Metered && z.Limit.Algorithm.Queues }
 
@@ -35,9 +31,16 @@ func (z *tally) isAfterForwardAuth() bool {
 	return slices.ContainsFunc(z.uses, func(use *sandbox.Zone) bool { return use.AfterForwardAuth })
 }
 
+func (z *tally) isInResponseRoute() bool {
+	return slices.ContainsFunc(z.uses, func(use *sandbox.Zone) bool { return use.InResponseRoute })
+}
+
 func (z *tally) groupOf(claim *sandbox.Claim) *peak.Group {
+	if claim.HasOwnLimit && z.ownLimits != nil {
+		return z.ownLimits
+	}
 	for _, g := range z.clients.Groups {
-		if claim.HasOwnLimit == (g == z.ownLimits) && (claim.HasOwnLimit || g.Role == claim.Role) {
+		if !claim.HasOwnLimit && g != z.ownLimits && g.Role == claim.Role {
 			return g
 		}
 	}

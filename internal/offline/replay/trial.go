@@ -51,7 +51,8 @@ func (t *trial) run() {
 	} else if t.visit.Held > 0 {
 		t.delayed++
 	}
-	if t.isDemandOnly = t.visit.IsStopped && t.box.Handlers > 1; t.isDemandOnly {
+	if t.visit.IsStopped && t.box.Handlers > 1 {
+		t.isDemandOnly = true
 		t.serve()
 	}
 	if t.wasTurnedAway {
@@ -127,7 +128,8 @@ func (t *trial) spend(zone *tally, claim *sandbox.Claim) {
 	ticket := ledger.Spend(client, r.now(), atStart, 0)
 	if atEnd == 0 {
 		return
-	} else if zone.Unit == config.Bytes {
+	}
+	if zone.Unit == config.Bytes {
 		ticket = 0 // they may be charged as they flow, and the later date is the safe one
 	}
 	client.Keep()
@@ -162,7 +164,8 @@ func (t *trial) Unreadable(use *sandbox.Zone, _ *rejection.Error) {
 
 // Decided implements sandbox.Trial.
 func (t *trial) Decided(use *sandbox.Zone, answer decide.Answer, effect decide.Effect) {
-	zone, isRefused := t.byUse[use.Use], effect == decide.Refused || effect == decide.DryRunRefused
+	zone := t.byUse[use.Use]
+	isRefused := effect == decide.Refused || effect == decide.DryRunRefused
 	switch {
 	case effect == decide.Allowed:
 		return

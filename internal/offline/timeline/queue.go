@@ -30,11 +30,13 @@ func (q queue) Swap(i, j int) {
 
 func (q *queue) Push(item any) {
 	e := item.(*event)
-	e.index, e.isQueued, *q = len(*q), true, append(*q, e)
+	e.index, e.isQueued = len(*q), true
+	*q = append(*q, e)
 }
 
 func (q *queue) Pop() any {
 	e := (*q)[len(*q)-1]
-	e.isQueued, *q = false, (*q)[:len(*q)-1]
+	e.isQueued = false
+	*q = (*q)[:len(*q)-1]
 	return e
 }

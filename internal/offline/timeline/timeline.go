@@ -47,16 +47,20 @@ func (c *Clock) Go(job func()) {
 		c.idle = append(c.idle, c.newTask())
 	}
 	t := c.idle[len(c.idle)-1]
-	c.idle, t.job = c.idle[:len(c.idle)-1], job
+	c.idle = c.idle[:len(c.idle)-1]
+	t.job = job
 	t.run()
 }
 
 func (c *Clock) newTask() *task {
 	t := new(task)
 	resume, _ := iter.Pull(func(yield func(struct{}) bool) {
-		for t.yield = yield; ; yield(struct{}{}) {
+		t.yield = yield
+		for {
 			t.job()
-			t.job, c.idle = nil, append(c.idle, t)
+			t.job = nil
+			c.idle = append(c.idle, t)
+			yield(struct{}{})
 		}
 	})
 	t.run = func() {
