@@ -29,7 +29,8 @@ replay and explain need none: they try a config before it is live.
 A value is what you know of the client: its IP address, email or user id.
 Give one for each placeholder in the zone's key.`,
 		CobraFunc: func(cmd *cobra.Command) {
-			cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+			cmd.Args = cobra.NoArgs
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 			addCommands(cmd)
 			cmd.AddCommand(more()...)
 		},
@@ -105,7 +106,8 @@ func callAdmin[T any](cmd *cobra.Command, method, parameters string, body io.Rea
 // client returns neither the response nor a typed error.
 func plainAdminError(err error) error {
 	var answer struct{ Error string }
-	if _, quoted, _ := strings.Cut(err.Error(), "{"); json.Unmarshal([]byte("{"+quoted), &answer) == nil && answer.Error != "" {
+	_, quoted, _ := strings.Cut(err.Error(), "{")
+	if json.Unmarshal([]byte("{"+quoted), &answer) == nil && answer.Error != "" {
 		return errors.New(answer.Error)
 	}
 	return fmt.Errorf("%w (is Caddy running? --address names its admin API)", err)

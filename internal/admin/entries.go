@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
@@ -17,58 +16,6 @@ import (
 	"github.com/caddysluice/caddy-sluice/internal/entry"
 	"github.com/caddysluice/caddy-sluice/store"
 )
-
-// An entryReport is an entry as operators see it.
-type entryReport struct {
-	ID   string     `json:"id"`
-	Kind entry.Kind `json:"kind"`
-	Zone string     `json:"zone,omitempty"`
-	// Key is masked.
-	Key string `json:"key,omitempty"`
-	IP  string `json:"ip,omitempty"`
-
-	Events json.Number `json:"events,omitempty"`
-	Times  float64     `json:"times,omitempty"`
-	Add    json.Number `json:"add,omitempty"`
-	Unit   config.Unit `json:"unit,omitempty"`
-
-	Reason  string    `json:"reason,omitempty"`
-	Created time.Time `json:"created,omitzero"`
-	// Ends is in seconds from now, and 0 for an entry that stays. With EndsWithWindow it may end sooner.
-	Ends           int64 `json:"ends,omitempty"`
-	EndsWithWindow bool  `json:"ends_with_window,omitempty"`
-	// Warning says why it may do less than it seems to.
-	Warning string `json:"warning,omitempty"`
-}
-
-func (n *Node) reportOf(e *entry.Entry) entryReport {
-	report := entryReport{
-		ID: e.ID, Kind: e.Kind, Zone: e.Zone, Key: e.Label, Times: e.Factor, Reason: e.Reason,
-		Created: time.UnixMicro(int64(e.At)).UTC().Truncate(time.Second), EndsWithWindow: e.WithWindow,
-	}
-	uses := n.Zones.Uses(e.Zone)
-	if uses != nil && e.Units != 0 {
-		report.Unit = uses[0].Unit
-	}
-	switch e.Kind {
-	case entry.Add:
-		report.Add = report.Unit.Number(e.Units)
-	case entry.Events:
-		report.Events = report.Unit.Number(e.Units)
-	}
-	if e.Until != 0 {
-		report.Ends = max(1, (e.Until - n.Engine.Entries.Now()).Seconds())
-	}
-	switch {
-	case e.Range.IsValid():
-		report.IP = e.Range.String()
-	case uses == nil:
-		report.Warning = "this node has no such zone"
-	case uses[0].DryRun:
-		report.Warning = "the zone is a dry run, so it refuses nobody"
-	}
-	return report
-}
 
 // A changeReport is the entry that has been made or lifted.
 type changeReport struct {
@@ -89,13 +36,6 @@ func (n *Node) besides(e *entry.Entry) []*entry.Entry {
 		all = n.Engine.Entries.OfRange(e.Range)
 	}
 	return slices.DeleteFunc(all, func(other *entry.Entry) bool { return other.ID == e.ID })
-}
-
-func (n *Node) reportsOf(entries []*entry.Entry) (reports []entryReport) {
-	for _, e := range entries {
-		reports = append(reports, n.reportOf(e))
-	}
-	return reports
 }
 
 type loadReport struct {
@@ -123,7 +63,7 @@ func (n *Node) putOne(r entryRequest) (changeReport, error) {
 		return changeReport{}, err
 	}
 	_ = n.Backend.Entries.Sync() // if it fails, so does the change
-	before := n.besides(d.Entry)
+	before := n.besides(d.Entry) // the draft has no id yet, so this includes the entry that it will replace
 	if _, err := n.put([]draft{d}); err != nil {
 		return changeReport{}, err
 	}
@@ -151,7 +91,8 @@ func (n *Node) load(list []json.RawMessage) (loadReport, error) {
 	}
 
 	done, err := n.put(drafts)
-	report, byReason := loadReport{IDs: make([]string, done), Store: n.storeName(false)}, map[string]int{}
+	report := loadReport{IDs: make([]string, done), Store: n.storeName(false)}
+	byReason := map[string]int{}
 	for i, d := range drafts[:done] {
 		report.IDs[i] = d.ID
 		byReason[d.Reason]++

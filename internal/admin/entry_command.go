@@ -80,9 +80,10 @@ func banCommand() *cobra.Command {
 	var ranges []string
 	cmd := entryCommand("ban (<zone> <value>... | --ip <address or range>) --for <duration>", "Keeps a client out, on all nodes", r,
 		func(*cobra.Command) error {
-			if r.IP = strings.Join(ranges, ""); len(ranges) > 1 {
+			if len(ranges) > 1 {
 				return errors.New("--ip takes one range: run ban once for each, or put them in a file for load")
 			}
+			r.IP = strings.Join(ranges, "")
 			return nil
 		})
 	cmd.Flags().StringArrayVar(&ranges, "ip", nil, "An address or a range to keep out of every rate_limit, in place of a zone's key")

@@ -68,28 +68,33 @@ func (n *Node) draftOf(r entryRequest) (d draft, err error) {
 		d.Range, err = parseRange(r.IP)
 		return d, badRequest(err)
 	}
+	err = n.fillKey(&d, r)
+	return d, err
+}
 
+// fillKey takes a request that names a zone and a key's values.
+func (n *Node) fillKey(d *draft, r entryRequest) error {
 	if _, notRange := parseRange(r.Zone); notRange == nil && n.Zones.Uses(r.Zone) == nil {
-		return d, badRequest(errors.New("the first argument is a zone: to keep an address out of all zones, use ban --ip"))
+		return badRequest(errors.New("the first argument is a zone: to keep an address out of all zones, use ban --ip"))
 	}
 	c, err := n.candidatesFor(keyQuery{Zone: r.Zone, Values: r.Values})
 	if err != nil {
-		return d, err
+		return err
 	}
 	if err := r.fillUnits(d.Entry, c.uses[0].Unit); err != nil {
-		return d, badRequest(err)
+		return badRequest(err)
 	}
 	// A mask that is pasted back would seem to work, since the answer is masked too.
 	isSeen := func(check store.Check) bool { return n.lastLimitOf(check) != nil }
 	if strings.Contains(strings.Join(r.Values, ""), key.Ellipsis) && !slices.ContainsFunc(c.checks, isSeen) {
-		return d, badRequest(errors.New(`the value is masked: give it whole, as "caddy rate-limit top --reveal" shows it`))
+		return badRequest(errors.New(`the value is masked: give it whole, as "caddy rate-limit top --reveal" shows it`))
 	}
 	d.uses, d.checks, d.Zone = c.uses, c.checks, c.uses[0].Name
 	d.Label = fmt.Sprintf("%.*s", maxLabel, c.names[0].Masked())
 	for _, name := range c.names {
 		d.Subjects = append(d.Subjects, name.Subject())
 	}
-	return d, nil
+	return nil
 }
 
 func checkReason(reason string) error {
@@ -111,7 +116,8 @@ func (r entryRequest) fillEffect(e *entry.Entry) error {
 	case r.Unlimited:
 		e.Kind = entry.Unlimited
 	case r.Times != nil:
-		if e.Kind, e.Factor = entry.Times, *r.Times; e.Factor <= 0 || e.Factor > maxFactor {
+		e.Kind, e.Factor = entry.Times, *r.Times
+		if e.Factor <= 0 || e.Factor > maxFactor {
 			return fmt.Errorf("--times must be above 0 and at most %d, such as 5 or 0.5; to keep a client out, use ban", maxFactor)
 		}
 	case r.Add != nil:
@@ -164,10 +170,11 @@ func parseRange(text string) (netip.Prefix, error) {
 	return network.Masked(), nil
 }
 
-// endCredits gives the credits without an end that of their calendar window.
+// endCredits makes a credit that has no end of its own end with its calendar window.
 func (n *Node) endCredits(drafts []draft) {
 	credits := slices.DeleteFunc(slices.Clone(drafts), func(d draft) bool {
-		return d.Kind != entry.Add || d.Until != 0 || d.uses[0].Limit.Calendar == nil
+		endsWithWindow := d.Kind == entry.Add && d.Until == 0 && d.uses[0].Limit.Calendar != nil
+		return !endsWithWindow
 	})
 	var checks []store.Check
 	for _, d := range credits {

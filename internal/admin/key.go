@@ -122,7 +122,8 @@ func (n *Node) reportOn(query keyQuery, c candidates) keyReport {
 		result.Result = algorithms.Result{Used: result.Used, Reset: result.Reset}
 	}
 	if ban := max(terms[i].Ban, left); ban > 0 {
-		result.Verdict, result.Ban, result.Wait = algorithms.Refused, max(result.Ban, ban), max(result.Wait, ban)
+		result.Verdict = algorithms.Refused
+		result.Ban, result.Wait = max(result.Ban, ban), max(result.Wait, ban)
 	}
 
 	report := n.reportOfResult(result, c.uses[0].Unit)

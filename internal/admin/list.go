@@ -63,7 +63,7 @@ func (n *Node) bannedIn(zone string) (checks []store.Check) {
 
 func automaticID(key store.Key) string { return automaticPrefix + hex.EncodeToString(key[:8]) }
 
-// reportOfBan has no key for a client that has not knocked since the node started.
+// reportOfBan has no key for a client that has sent no request since the node started.
 func (n *Node) reportOfBan(result store.Result, reveal bool) entryReport {
 	report := entryReport{ID: automaticID(result.Key), Kind: entry.Ban, Zone: result.Zone.Name, Ends: result.Ban.Seconds()}
 	if name, found := n.Counters.Zone(report.Zone).Top.Banned.Find(result.Key); found {

@@ -95,60 +95,73 @@ func (report keyReport) exactly(number json.Number) string {
 	return string(number)
 }
 
+// nextRequest says what would become of one, as far as the query lets that be known.
+func (report keyReport) nextRequest() string {
+	const unknownLimit = "depends on the limit that authentication gives the client, which is unknown: give --events"
+	next := "would pass"
+	switch {
+	case !report.Banned && report.LimitUnknown && report.RoleUnknown:
+		next = unknownLimit + " or --role. The figures above leave it out"
+	case !report.Banned && report.LimitUnknown:
+		next = unknownLimit + ". The figures above leave it out"
+	case !report.Banned && report.RoleUnknown:
+		next = "depends on the client's role, which is unknown: give --role. The figures above are for a client without one"
+	case report.Hold > 0:
+		next = "would pass after a wait of " + formatSeconds(report.Hold)
+	case report.RetryAfter > 0:
+		next = "is refused for " + formatSeconds(report.RetryAfter)
+	}
+	if report.LastLimit != "" && !report.Banned {
+		next += "; on this node it last had the limit " + report.Unit.Show(report.LastLimit)
+	}
+	if report.DryRun {
+		return "would pass, since the zone is a dry run; if enforced, it " + next
+	}
+	return next
+}
+
 func printKey(w io.Writer, report keyReport) {
-	limit, remaining, next := report.exactly(report.Limit), report.exactly(report.Remaining), "would pass"
+	limit, remaining := report.exactly(report.Limit), report.exactly(report.Remaining)
 	if report.Unlimited {
 		limit, remaining = "none", "any"
 	}
-	if report.RetryAfter > 0 {
-		next = "is refused for " + formatSeconds(report.RetryAfter)
-	}
-	if report.Hold > 0 {
-		next = "would pass after a wait of " + formatSeconds(report.Hold)
-	}
-	if report.RoleUnknown && !report.Banned {
-		next = "depends on the client's role, which is unknown: give --role. The figures above are for a client without one"
-	}
-	if report.LimitUnknown && !report.Banned {
-		next = "depends on the limit that authentication gives the client, which is unknown: give --events"
-		if report.RoleUnknown {
-			next += " or --role"
-		}
-		next += ". The figures above leave it out"
-	}
-	if report.LastLimit != "" && !report.Banned {
-		next += fmt.Sprint("; on this node it last had the limit ", report.Unit.Show(report.LastLimit))
-	}
-	if report.DryRun {
-		next = "would pass, since the zone is a dry run; if enforced, it " + next
-	}
-	fmt.Fprintf(w, "zone\t%s\nkey\t%s\nlimit\t%s\nused\t%s\nremaining\t%s\nreset\tin %s\nbanned\t%s\nnext request\t%s\nstore\t%s\n",
-		report.Zone, terminal.Plain(report.Key), limit, report.exactly(report.Used), remaining, formatSeconds(report.Reset), bannedFor(report.BanEnds), next, report.Store)
+	row := func(label, text string) { fmt.Fprintf(w, "%s\t%s\n", label, text) }
+	row("zone", report.Zone)
+	row("key", terminal.Plain(report.Key))
+	row("limit", limit)
+	row("used", report.exactly(report.Used))
+	row("remaining", remaining)
+	row("reset", "in "+formatSeconds(report.Reset))
+	row("banned", bannedFor(report.BanEnds))
+	row("next request", report.nextRequest())
+	row("store", report.Store)
 	if report.Unit != config.Requests {
-		fmt.Fprintf(w, "unit\t%s\n", report.Unit)
+		row("unit", string(report.Unit))
 	}
 	for _, e := range report.Entries {
-		fmt.Fprintf(w, "entry\t%s\n", e.summary())
+		row("entry", e.summary())
 	}
 }
 
 func printReset(w io.Writer, before keyReport) {
-	defer printWarning(w, before.Warning)
 	bans := slices.DeleteFunc(before.Entries, func(e entryReport) bool { return e.Kind != entry.Ban })
-	for _, ban := range bans {
-		defer printWarning(w, `a ban that an operator made stays: end it with "caddy rate-limit lift `+ban.ID+`"`)
+	liftedBan := before.Banned && len(bans) == 0
+	whom := terminal.Plain(before.Key) + " in zone " + before.Zone
+	if before.Used == before.Unit.Number(0) && !liftedBan {
+		fmt.Fprintf(w, "nothing was stored for this key: %s\n", whom)
+	} else {
+		what := "it had used " + before.Unit.Show(before.Used)
+		hasKnownLimit := !before.RoleUnknown && !before.LimitUnknown && !before.Unlimited
+		if hasKnownLimit {
+			what += " of " + before.Unit.Show(before.Limit)
+		}
+		if liftedBan {
+			what += " and was banned"
+		}
+		fmt.Fprintf(w, "reset %s, %s: %s\n", whom, whereOf(before.Store), what)
 	}
-	before.Banned, before.Key = before.Banned && len(bans) == 0, terminal.Plain(before.Key)
-	if before.Used == before.Unit.Number(0) && !before.Banned {
-		fmt.Fprintf(w, "nothing was stored for this key: %s in zone %s\n", before.Key, before.Zone)
-		return
+	for _, ban := range slices.Backward(bans) {
+		printWarning(w, `a ban that an operator made stays: end it with "caddy rate-limit lift `+ban.ID+`"`)
 	}
-	what := "it had used " + before.Unit.Show(before.Used)
-	if !before.RoleUnknown && !before.LimitUnknown && !before.Unlimited {
-		what += " of " + before.Unit.Show(before.Limit)
-	}
-	if before.Banned {
-		what += " and was banned"
-	}
-	fmt.Fprintf(w, "reset %s in zone %s, %s: %s\n", before.Key, before.Zone, whereOf(before.Store), what)
+	printWarning(w, before.Warning)
 }

@@ -50,18 +50,23 @@ func (n *Node) candidatesFor(query keyQuery) (c candidates, err error) {
 		for _, name := range names {
 			check := store.Check{Zone: &budget.Zone, Key: name.Key(), Limit: c.terms.Limit, Cost: 1}
 			if !slices.Contains(c.checks, check) {
-				c.checks, c.names = append(c.checks, check), append(c.names, name)
+				c.checks = append(c.checks, check)
+				c.names = append(c.names, name)
 			}
 		}
 	}
-	hasPlaceholders := func(z *policy.Zone) bool { return len(z.Keys.Templates[0].Placeholders) > 0 }
-	if len(c.checks) == 0 && !slices.ContainsFunc(c.uses, hasPlaceholders) {
-		return c, apiError(http.StatusBadRequest, "the values fit no key of the zone, which counts all clients together: give none")
-	} else if len(c.checks) == 0 {
-		return c, apiError(http.StatusBadRequest, "the values fit no key of the zone: give one for each placeholder of %s",
-			shortList(templatesOf(c.uses), " or "))
+	if len(c.checks) == 0 {
+		return c, noKeyError(c.uses)
 	}
 	return c, nil
+}
+
+func noKeyError(uses []*policy.Zone) error {
+	hasPlaceholders := func(z *policy.Zone) bool { return len(z.Keys.Templates[0].Placeholders) > 0 }
+	if !slices.ContainsFunc(uses, hasPlaceholders) {
+		return apiError(http.StatusBadRequest, "the values fit no key of the zone, which counts all clients together: give none")
+	}
+	return apiError(http.StatusBadRequest, "the values fit no key of the zone: give one for each placeholder of %s", shortList(templatesOf(uses), " or "))
 }
 
 func termsOf(budget *policy.Budget, query keyQuery) (entry.Terms, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/config"
+	"github.com/caddysluice/caddy-sluice/internal/policy"
 )
 
 type statusReport struct {
@@ -69,46 +70,61 @@ func (n *Node) storeName(perNode bool) string {
 }
 
 func (n *Node) status() statusReport {
-	report := statusReport{Store: storeReport{Type: n.storeName(false)}, Waiting: n.Engine.Queue.Len(), Zones: []zoneReport{}}
-	if redis := n.Backend.Redis; redis != nil {
-		redis.Probe()
-		report.Store.Sharded, report.Store.Decisions = redis.Sharded(), n.Engine.Sources.Totals()
-		report.Store.Leases, report.Store.Nodes = n.Backend.Leases.Leases(), n.Backend.Leases.Nodes()
-		for _, health := range redis.Health() {
-			server := serverReport{Address: health.Address, Up: health.Err == nil, Warning: health.Warning, Full: health.Full, NoLeases: health.NoLeases}
-			if health.Err != nil {
-				server.Error = health.Err.Error()
-			}
-			report.Store.Servers = append(report.Store.Servers, server)
-		}
-	}
-	if err := n.Backend.Entries.Sync(); err != nil {
-		report.EntriesError = err.Error()
-	}
-	if err := n.Engine.State.Failure(); err != nil {
-		report.StateError = err.Error()
-	}
+	report := statusReport{Waiting: n.Engine.Queue.Len(), Store: n.reportOfStore(), Zones: []zoneReport{}}
+	report.EntriesError = messageOf(n.Backend.Entries.Sync())
+	report.StateError = messageOf(n.Engine.State.Failure())
+	report.Store.Up = n.Backend.Up() // the sync may have found that it is not
 	n.Engine.Entries.Sweep()
-	report.Store.Up, report.Entries = n.Backend.Up(), n.Engine.Entries.Len()
+	report.Entries = n.Engine.Entries.Len()
 
-	full := n.Backend.Full()
+	isFull := n.Backend.Full()
 	for _, name := range n.Zones.Names() {
-		zone := n.Zones.Uses(name)[0]
-		limit := zone.Limit
-		keys, evictions := n.Engine.Table.Size(name)
-		report.Zones = append(report.Zones, zoneReport{
-			Name: name, Algorithm: limit.Algorithm.Name, Events: zone.Unit.Number(limit.Events), Unit: zone.Unit,
-			Window: float64(limit.Window) / float64(algorithms.Second), Roles: slices.Sorted(maps.Keys(zone.Roles)),
-			Store: n.storeName(zone.PerNode), DryRun: zone.DryRun, Keys: keys, Evictions: evictions, Totals: n.Counters.Zone(name).Totals(),
-			CrowdedOut: full && !zone.PerNode && n.Engine.Table.Crowded(name),
-		})
-		added := &report.Zones[len(report.Zones)-1]
-		if limit.Burst > 0 {
-			added.Burst = zone.Unit.Number(limit.Burst)
-		}
-		if limit.Calendar != nil {
-			added.Calendar, added.TimeZone = limit.Calendar.Unit, limit.Calendar.Location.String()
-		}
+		use := n.Zones.Uses(name)[0]
+		zone := n.reportOfZone(use)
+		zone.CrowdedOut = isFull && !use.PerNode && n.Engine.Table.Crowded(name)
+		report.Zones = append(report.Zones, zone)
 	}
 	return report
+}
+
+func (n *Node) reportOfStore() storeReport {
+	report := storeReport{Type: n.storeName(false)}
+	redis := n.Backend.Redis
+	if redis == nil {
+		return report
+	}
+	redis.Probe()
+	report.Sharded, report.Decisions = redis.Sharded(), n.Engine.Sources.Totals()
+	report.Leases, report.Nodes = n.Backend.Leases.Leases(), n.Backend.Leases.Nodes()
+	for _, health := range redis.Health() {
+		report.Servers = append(report.Servers, serverReport{
+			Address: health.Address, Up: health.Err == nil, Error: messageOf(health.Err),
+			Warning: health.Warning, Full: health.Full, NoLeases: health.NoLeases,
+		})
+	}
+	return report
+}
+
+func (n *Node) reportOfZone(zone *policy.Zone) zoneReport {
+	limit := zone.Limit
+	report := zoneReport{
+		Name: zone.Name, Algorithm: limit.Algorithm.Name, Events: zone.Unit.Number(limit.Events), Unit: zone.Unit,
+		Window: float64(limit.Window) / float64(algorithms.Second), Roles: slices.Sorted(maps.Keys(zone.Roles)),
+		Store: n.storeName(zone.PerNode), DryRun: zone.DryRun, Totals: n.Counters.Zone(zone.Name).Totals(),
+	}
+	report.Keys, report.Evictions = n.Engine.Table.Size(zone.Name)
+	if limit.Burst > 0 {
+		report.Burst = zone.Unit.Number(limit.Burst)
+	}
+	if limit.Calendar != nil {
+		report.Calendar, report.TimeZone = limit.Calendar.Unit, limit.Calendar.Location.String()
+	}
+	return report
+}
+
+func messageOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }
