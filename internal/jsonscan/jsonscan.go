@@ -71,7 +71,8 @@ func New[L comparable](tree *Tree[L], visit func(L, *Value)) *Scanner[L] {
 
 // Reset forgets a document that has not ended.
 func (s *Scanner[L]) Reset() {
-	s.open, s.skipped, s.wantsKey, s.inString, s.inLiteral, s.escaped = s.open[:0], 0, false, false, false, false
+	s.open, s.skipped = s.open[:0], 0
+	s.wantsKey, s.inString, s.inLiteral, s.escaped = false, false, false, false
 }
 
 // Scan takes the next piece of the input.
@@ -139,11 +140,13 @@ func (s *Scanner[L]) readStructure(p []byte, i int) int {
 				i = end
 				continue
 			}
-			s.inString, s.value.Kind, s.value.Start, s.value.Head = true, String, at, s.head[:0]
+			s.inString = true
+			s.beginValue(String, at)
 			return i + 1
 		case word:
 			if s.next != nil {
-				s.inLiteral, s.value.Kind, s.value.Start, s.value.Head = true, Literal, at, s.head[:0]
+				s.inLiteral = true
+				s.beginValue(Literal, at)
 				return i
 			}
 		}
@@ -175,16 +178,22 @@ func (s *Scanner[L]) enter(bracket byte, at int64) {
 
 func (s *Scanner[L]) expectItem() {
 	around := &s.open[len(s.open)-1]
-	if s.wantsKey, s.next = around.kind == Object, nil; !s.wantsKey {
+	s.wantsKey, s.next = around.kind == Object, nil
+	if !s.wantsKey {
 		s.next = around.path.elements
 	}
 }
 
 func (s *Scanner[L]) leave(end int64) {
 	last := s.open[len(s.open)-1]
-	s.open, s.next, s.wantsKey = s.open[:len(s.open)-1], last.path, false
+	s.open = s.open[:len(s.open)-1]
+	s.next, s.wantsKey = last.path, false
 	s.value = Value{Kind: last.kind, Member: last.member, Start: last.start}
 	s.endValue(end)
+}
+
+func (s *Scanner[L]) beginValue(kind Kind, at int64) {
+	s.value.Kind, s.value.Start, s.value.Head = kind, at, s.head[:0]
 }
 
 func (s *Scanner[L]) endValue(end int64) {
@@ -205,7 +214,8 @@ func (s *Scanner[L]) skip(p []byte, i int) int {
 		case class == opener:
 			s.skipped++
 		default:
-			if s.skipped--; s.skipped == 0 {
+			s.skipped--
+			if s.skipped == 0 {
 				return i + 1
 			}
 		}
@@ -222,7 +232,8 @@ func (s *Scanner[L]) readLiteral(p []byte, i int) int {
 	for i < len(p) && classes[p[i]] == word {
 		i++
 	}
-	if s.keep(p[start:i]); i < len(p) {
+	s.keep(p[start:i])
+	if i < len(p) {
 		s.inLiteral = false
 		s.endValue(s.offset + int64(i))
 	}
@@ -238,7 +249,8 @@ func (s *Scanner[L]) readString(p []byte, i int) int {
 	if end == len(p) {
 		return end
 	}
-	switch s.inString = false; {
+	s.inString = false
+	switch {
 	case !isWanted:
 	case s.wantsKey:
 		s.wantsKey, s.next = false, s.open[len(s.open)-1].path.member(s.value.Head)

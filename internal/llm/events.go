@@ -35,12 +35,14 @@ func (e *Events) Write(p []byte) (int, error) {
 	unsent, start := 0, 0
 	for read := 0; read < len(p); {
 		n, ended := e.readLine(p[read:])
-		if read += n; !ended {
+		read += n
+		if !ended {
 			continue
 		}
 		var err error
-		if m := &e.response.message; e.mayHide() && m.hasCount {
-			e.held, err = e.held[:0], e.send(p[unsent:start])
+		if e.mayHide() && e.response.message.hasCount {
+			e.held = e.held[:0]
+			err = e.send(p[unsent:start])
 			unsent = read
 		} else {
 			err = e.sendHeld()
@@ -48,9 +50,8 @@ func (e *Events) Write(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		e.response.endMessage()
-		e.response.scanner.Reset()
-		start, e.passing, e.response.message = read, false, message{}
+		e.endEvent()
+		start = read
 	}
 
 	end := start
@@ -63,6 +64,13 @@ func (e *Events) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), e.send(p[unsent:end])
+}
+
+func (e *Events) endEvent() {
+	e.response.endMessage()
+	e.response.scanner.Reset()
+	e.response.message = message{}
+	e.passing = false
 }
 
 func (e *Events) mayHide() bool { return e.hidesUsage && !e.passing && !e.response.message.hasChoice }
@@ -92,9 +100,11 @@ func (e *Events) readLine(p []byte) (n int, endsEvent bool) {
 		p = p[:end+1]
 	}
 	rest := p
-	for ; e.column < len(field) && len(rest) > 0; e.column, rest = e.column+1, rest[1:] {
+	for e.column < len(field) && len(rest) > 0 {
 		e.isData = (e.isData || e.column == 0) && rest[0] == field[e.column]
 		e.hasText = e.hasText || rest[0] != '\r' && rest[0] != '\n'
+		e.column++
+		rest = rest[1:]
 	}
 	if e.isData && e.column == len(field) {
 		e.inEvent = true

@@ -18,7 +18,8 @@ func (r Rates) Cost(t Tokens) int64 {
 	for _, part := range [][2]int64{{t.Input - cached, r.Input}, {cached, r.Cached}, {t.Output, r.Output}} {
 		sum.Add(sum, new(big.Int).Mul(big.NewInt(part[0]), big.NewInt(part[1])))
 	}
-	if sum.Quo(sum, big.NewInt(million)); !sum.IsInt64() {
+	sum.Quo(sum, big.NewInt(million))
+	if !sum.IsInt64() {
 		return algorithms.MaxEvents
 	}
 	return min(sum.Int64(), algorithms.MaxEvents)

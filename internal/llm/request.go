@@ -30,7 +30,7 @@ type Request struct {
 	Estimate Tokens
 	// UsageEdit, if set, makes the backend report the usage that the client has not asked for.
 	UsageEdit *Edit
-	// Ambiguous is set if no edit could be sure to.
+	// Ambiguous is set if stream_options is repeated, so that no edit is sure to take effect.
 	Ambiguous bool
 	// Unbounded is set if it runs in the background, where no usage is seen, and has no output cap.
 	Unbounded bool
@@ -93,7 +93,8 @@ var modelInPath = regexp.MustCompile(`/models/([^/:]{1,256}):\w+/?$`)
 func ReadRequest(urlPath string, size int64, body []byte) *Request {
 	r := &Request{Estimate: Tokens{Output: defaultOutput}, input: tokensIn(max(size, int64(len(body))))}
 	at := endpointOf(urlPath)
-	r.isFree, r.embeds = size == 0, at.is(func(a *api) string { return a.embeds })
+	r.isFree = size == 0
+	r.embeds = at.is(func(a *api) string { return a.embeds })
 	if match := modelInPath.FindStringSubmatch(urlPath); match != nil {
 		r.models = append(r.models, match[1])
 	}
@@ -110,12 +111,15 @@ func ReadRequest(urlPath string, size int64, body []byte) *Request {
 	if found.whole.End == 0 {
 		return r
 	}
-	r.models, r.input = found.models, tokensIn(found.whole.End-found.mediaSize)+found.media*mediaTokens
+	r.models = found.models
+	r.input = tokensIn(found.whole.End-found.mediaSize) + found.media*mediaTokens
 	output := float64(cmp.Or(found.cap, defaultOutput)) * float64(found.choices)
 	r.Estimate = Tokens{Input: r.input, Output: int64(min(output, algorithms.MaxEvents))}
-	r.inBackground, r.Unbounded = found.inBackground, found.inBackground && found.cap == 0
+	r.inBackground = found.inBackground
+	r.Unbounded = found.inBackground && found.cap == 0
 	if found.streams && at.is(func(a *api) string { return a.silent }) {
-		if r.Ambiguous = found.timesOptions > 1; !r.Ambiguous {
+		r.Ambiguous = found.timesOptions > 1
+		if !r.Ambiguous {
 			r.UsageEdit = found.usageEdit(body)
 		}
 	}
@@ -142,27 +146,30 @@ func (f *requestFields) visit(field requestField, v *jsonscan.Value) {
 		if len(f.models) < maxModels {
 			f.models = append(f.models, nameIn(v))
 		} else {
-			f.models[0] = ""
+			f.models[0] = "" // it matches no price, and so costs the highest
 		}
 	case capField, choicesField:
 		f.readNumber(field, v)
 	case mediaField:
 		if v.Kind == jsonscan.String {
-			f.media, f.mediaSize = f.media+1, f.mediaSize+v.Size()
+			f.media++
+			f.mediaSize += v.Size()
 		}
 	case streamField:
 		f.streams = f.streams || mayBeTrue(v)
 	case backgroundField:
 		f.inBackground = f.inBackground || v.Is("true") // of a picture, it is a colour
 	case optionsField:
-		f.options, f.timesOptions = *v, f.timesOptions+1
+		f.options = *v
+		f.timesOptions++
 	case includeUsageField:
 		f.timesIncludeUsage++
 	}
 }
 
 func (f *requestFields) readNumber(field requestField, v *jsonscan.Value) {
-	switch f.numbers++; {
+	f.numbers++
+	switch {
 	case f.numbers > maxNumbers:
 		f.cap = algorithms.MaxEvents
 	case field == choicesField:
@@ -203,7 +210,8 @@ func (f *requestFields) usageEdit(body []byte) *Edit {
 	if f.options.End-f.options.Start <= maxOptions {
 		_ = json.Unmarshal(body[f.options.Start:f.options.End], &given) // what is no object is replaced
 	}
-	if string(given[option]) == "true" && f.timesIncludeUsage == 1 && bytes.HasPrefix(body[f.options.Member:], []byte(key)) {
+	isSpeltPlainly := bytes.HasPrefix(body[f.options.Member:], []byte(key))
+	if string(given[option]) == "true" && f.timesIncludeUsage == 1 && isSpeltPlainly {
 		return nil
 	}
 	options := map[string]json.RawMessage{option: json.RawMessage("true")}

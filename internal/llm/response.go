@@ -17,7 +17,7 @@ const (
 	choiceField
 	doneField
 	errorField
-	answererField
+	responseModelField
 )
 
 // A count is one number of one API's usage.
@@ -38,16 +38,21 @@ var responseTree, counts = func() (tree *jsonscan.Tree[responseField], counts []
 	add(messageEnd, ".")
 	add(choiceField, "choices[].delta choices[].text choices[].message choices[].finish_reason choices[].logprobs")
 	add(errorField, "error response.error")
-	add(answererField, "model modelVersion message.model response.model")
+	add(responseModelField, "model modelVersion message.model response.model")
 	for i, a := range apis {
 		add(textField, a.text)
 		add(doneField, a.done)
 		input, output, cached := strings.Fields(a.input), strings.Fields(a.output), strings.Fields(a.cached)
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(input, output, cached, strings.Fields(a.total))))) {
+		names := slices.Concat(input, output, cached, strings.Fields(a.total))
+		slices.Sort(names)
+		for _, name := range slices.Compact(names) {
 			for holder := range strings.FieldsSeq(a.usage) {
 				add(responseField(len(counts)), holder+"."+name)
 			}
-			counts = append(counts, count{i, slices.Contains(input, name), slices.Contains(output, name), slices.Contains(cached, name), name == a.total})
+			counts = append(counts, count{
+				api: i, isInput: slices.Contains(input, name), isOutput: slices.Contains(output, name),
+				isCached: slices.Contains(cached, name), isTotal: name == a.total,
+			})
 		}
 	}
 	return tree, counts
@@ -103,7 +108,7 @@ func (r *Response) visit(field responseField, v *jsonscan.Value) {
 		r.hasCounts = r.hasCounts || v.Is("true")
 	case errorField:
 		r.hasError = r.hasError || !v.Is("null")
-	case answererField:
+	case responseModelField:
 		if r.Model == "" && v.Size() > 0 {
 			r.Model = nameIn(v)
 		}
@@ -117,11 +122,17 @@ func (r *Response) readCount(i int, v *jsonscan.Value) {
 		return
 	}
 	n, ok := ParseCount(string(v.Head))
-	r.largest[i], r.hasCounts, r.hasBadCount = max(r.largest[i], n), true, r.hasBadCount || !ok
-	r.message.hasCount, r.message.hasOutput = true, r.message.hasOutput || counts[i].isOutput && n > 0
+	r.largest[i] = max(r.largest[i], n)
+	r.hasCounts, r.message.hasCount = true, true
+	if !ok {
+		r.hasBadCount = true
+	}
+	if counts[i].isOutput && n > 0 {
+		r.message.hasOutput = true
+	}
 }
 
-// endMessage leaves what Events needs to know of the message.
+// endMessage keeps hasChoice and hasCount, by which Events decides whether to hide the message.
 func (r *Response) endMessage() {
 	m := &r.message
 	r.unreported = text{r.unreported.pieces + m.text.pieces, r.unreported.bytes + m.text.bytes}
@@ -174,13 +185,14 @@ const (
 func (r *Response) Usage(request *Request, ending Ending) (t Tokens, isSure bool) {
 	r.endMessage()
 	t, generated := r.reported(), r.unreported.tokens()
+	hasReadInput := generated > 0 || request.embeds || ending == Cut && !request.isFree
 	switch {
 	case t.Total() > 0:
 	case generated == 0 && (ending == Failed || r.hasError):
 		return t, true
 	case request.inBackground:
 		return request.Estimate, false
-	case generated > 0 || request.embeds || ending == Cut && !request.isFree:
+	case hasReadInput:
 		t.Input = request.input
 	case !r.hasCounts:
 		return t, request.isFree

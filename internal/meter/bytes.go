@@ -55,7 +55,9 @@ func (m *bytesMeter) Write(p []byte) (written int, err error) {
 			m.charge(m.length)
 		}
 		n, err := m.next.Write(piece)
-		if written, m.sent = written+n, m.sent+int64(n); err != nil {
+		written += n
+		m.sent += int64(n)
+		if err != nil {
 			return written, err
 		}
 		if m.isDue() {
@@ -68,7 +70,10 @@ func (m *bytesMeter) Write(p []byte) (written int, err error) {
 // isDue leaves the reservation standing until the body has outgrown it.
 func (m *bytesMeter) isDue() bool {
 	owed := m.sent - m.charged
-	return owed > 0 && m.sent >= m.tab.reserved && (owed >= max(m.step, m.sent/sentPart) || m.Now().Sub(m.chargedAt) >= chargeInterval)
+	if owed <= 0 || m.sent < m.tab.reserved {
+		return false
+	}
+	return owed >= max(m.step, m.sent/sentPart) || m.Now().Sub(m.chargedAt) >= chargeInterval
 }
 
 func (m *bytesMeter) charge(total int64) {

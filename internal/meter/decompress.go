@@ -53,10 +53,12 @@ func newDecompression(open decompressor, next io.Writer) *decompression {
 			d.input = d.input[n:]
 			return n, nil
 		}))
-		if d.err = err; err == nil {
-			defer plain.Close()
-			_, d.err = io.Copy(next, plain)
+		if err != nil {
+			d.err = err
+			return
 		}
+		defer plain.Close()
+		_, d.err = io.Copy(next, plain)
 	})
 	return d
 }

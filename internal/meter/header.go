@@ -39,7 +39,8 @@ func (m *headerMeter) read() {
 	amount, isSure := int64(0), len(values) > 0
 	for _, value := range values {
 		n, ok := llm.ParseCount(value)
-		amount, isSure = max(amount, n), isSure && ok
+		amount = max(amount, n)
+		isSure = isSure && ok
 	}
 	m.tab.close(amount, isSure)
 }

@@ -62,7 +62,8 @@ func (read readerFunc) Read(p []byte) (int, error) { return read(p) }
 func (m *llmMeter) answered(status int, next io.Writer) io.Writer {
 	header := m.header()
 	decompress, isKnown := decompressorFor(header.Get("Content-Encoding"))
-	if m.status, m.next = status, next; !isKnown {
+	m.status, m.next = status, next
+	if !isKnown {
 		return next
 	}
 
@@ -70,12 +71,14 @@ func (m *llmMeter) answered(status int, next io.Writer) io.Writer {
 	body := io.Writer(m)
 	if mediaType, _, _ := mime.ParseMediaType(header.Get("Content-Type")); mediaType == "text/event-stream" {
 		events := llm.NewEvents(m.response, next, m.Demand.Prompt.UsageEdit != nil)
-		body, m.filters = events, append(m.filters, events)
+		body = events
+		m.filters = append(m.filters, events)
 		delete(header, "Content-Length")
 	}
 	if decompress != nil {
 		plain := newDecompression(decompress, body)
-		body, m.filters = plain, append(m.filters, plain)
+		body = plain
+		m.filters = append(m.filters, plain)
 		delete(header, "Content-Length")
 		delete(header, "Content-Encoding")
 	}
@@ -85,7 +88,8 @@ func (m *llmMeter) answered(status int, next io.Writer) io.Writer {
 // Write takes a body that is not events.
 func (m *llmMeter) Write(p []byte) (int, error) {
 	m.begin(m.header())
-	if m.response.Scan(p); len(p) > 0 && m.endsWith(p) {
+	m.response.Scan(p)
+	if len(p) > 0 && m.endsWith(p) {
 		m.end(false)
 		m.settle()
 	}
@@ -98,7 +102,7 @@ func (m *llmMeter) end(broken bool) {
 		_ = filter.Close() // only a client that has left misses the rest
 	}
 	if m.tabs[0].isClosed {
-		return // before the body's last write
+		return // Write has ended it, just before the last bytes
 	}
 	var tokens llm.Tokens
 	var model string

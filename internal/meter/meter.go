@@ -20,7 +20,7 @@ type meter interface {
 	// answered is called just before the status goes out. It returns the writer that the body
 	// is to pass on its way to next.
 	answered(status int, next io.Writer) io.Writer
-	// end is called last. Only after a panic is broken set, or answered left out.
+	// end is called last. After a panic, broken is set, and answered may not have been called.
 	end(broken bool)
 }
 
@@ -65,7 +65,8 @@ func Start(e Exchange) *Set {
 	for i := range e.Reservation.Results {
 		if result := &e.Reservation.Results[i]; result.Reserved && result.Limit.Metered {
 			t := s.openTab(e.Demand.Origins[i].Zone)
-			t.results, t.reserved = append(t.results, i), max(t.reserved, result.Cost)
+			t.results = append(t.results, i)
+			t.reserved = max(t.reserved, result.Cost)
 		}
 	}
 	// A dry run whose key is in a slow body reserves afterwards, and is then told the amount.
@@ -81,7 +82,7 @@ func Start(e Exchange) *Set {
 	var llmTabs []*tab
 	for _, t := range s.tabs {
 		switch unit := t.zone.Unit; {
-		case t.zone.Unit.IsLLM():
+		case unit.IsLLM():
 			llmTabs = append(llmTabs, t)
 		case unit == config.Points:
 			s.meters = append(s.meters, &headerMeter{Set: s, tab: t})
@@ -109,10 +110,12 @@ func (s *Set) tabOf(zone *policy.Zone) *tab {
 }
 
 func (s *Set) openTab(zone *policy.Zone) *tab {
-	if s.tabOf(zone) == nil {
-		s.tabs = append(s.tabs, &tab{zone: zone})
+	t := s.tabOf(zone)
+	if t == nil {
+		t = &tab{zone: zone}
+		s.tabs = append(s.tabs, t)
 	}
-	return s.tabOf(zone)
+	return t
 }
 
 // Answered is called once, just before the status goes out, and may change the headers. It

@@ -53,7 +53,9 @@ func (m *pacer) Write(p []byte) (written int, err error) {
 		}
 		var n int
 		n, err = m.next.Write(p[written:][:min(rest, m.credit)])
-		written, m.sent, m.credit = written+n, m.sent+int64(n), m.credit-int64(n)
+		written += n
+		m.sent += int64(n)
+		m.credit -= int64(n)
 	}
 	return written, err
 }
@@ -72,7 +74,8 @@ func (m *pacer) awaitTurn(atHand int64) bool {
 	asked := m.Now()
 	turn := m.flow.Book(m.booked)
 	answered := m.Now()
-	if m.roundTrip = answered.Sub(asked); turn.Sub(answered) < time.Millisecond {
+	m.roundTrip = answered.Sub(asked)
+	if turn.Sub(answered) < time.Millisecond {
 		return true
 	}
 	request := m.Demand.Request

@@ -23,7 +23,8 @@ type timeMeter struct {
 // startTime ignores the body of a GET. So do backends, and a client could hold back its
 // last byte until the page is ready.
 func startTime(s *Set, t *tab) *timeMeter {
-	m, r := &timeMeter{Set: s, tab: t, began: s.Now()}, s.Demand.Request.Request
+	m := &timeMeter{Set: s, tab: t, began: s.Now()}
+	r := s.Demand.Request.Request
 	if buffer.HasBody(r) && r.Method != http.MethodGet && r.Method != http.MethodHead {
 		m.body = &timedBody{ReadCloser: r.Body, now: s.Now}
 		r.Body = m.body
