@@ -40,8 +40,14 @@ func (s BodyStyle) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (s *BodyStyle) UnmarshalJSON(text []byte) error {
-	style, known := map[string]BodyStyle{"null": NoJSON, "false": NoJSON, "true": PlainJSON, `"` + llmStyle + `"`: LLMJSON}[strings.ToLower(string(text))]
-	if *s = style; !known {
+	switch strings.ToLower(string(text)) {
+	case "null", "false":
+		*s = NoJSON
+	case "true":
+		*s = PlainJSON
+	case `"` + llmStyle + `"`:
+		*s = LLMJSON
+	default:
 		return Mistake("json_body", `must be true, false or "llm"`)
 	}
 	return nil

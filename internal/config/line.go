@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -79,4 +80,15 @@ func (l *line) expect(least, most int, usage string) error {
 		return fmt.Errorf("write %q", l.label+" "+usage)
 	}
 	return nil
+}
+
+var unitWord = regexp.MustCompile(`(?i)^([kmgt]i?b|b|ms|s|m|h)$`)
+
+// joinUnits makes one argument of "10 GB".
+func (l *line) joinUnits() {
+	for i := len(l.args) - 1; i > 0; i-- {
+		if unitWord.MatchString(l.args[i]) {
+			l.args = slices.Replace(l.args, i-1, i+1, l.args[i-1]+l.args[i])
+		}
+	}
 }

@@ -68,34 +68,7 @@ func (m *Meter) PriceList() (prices llm.Prices) {
 	return prices
 }
 
-func (z *Zone) parseMeter(l *line) error {
-	if len(l.args) == 0 {
-		return errors.New(meterUsage)
-	}
-	z.Meter = &Meter{Type: strings.ToLower(l.args[0])}
-	switch {
-	case len(l.args) == 2 && z.Meter.Unit() == Points:
-		z.Meter.Header = l.args[1]
-	case len(l.args) > 1:
-		return errors.New(meterUsage)
-	}
-	return l.parseBlock(meterOptions(z.Meter), "price")
-}
-
-func meterOptions(m *Meter) options {
-	return options{"reserve": single(&m.Reserve, "<n>", parseLimit), "price": m.parsePrice}
-}
-
 func priceLabel(model string) string { return "price " + model }
-
-func (m *Meter) parsePrice(l *line) error {
-	if err := l.expect(3, 4, "<model pattern> <input> <output> [<cached input>]"); err != nil {
-		return err
-	}
-	args := append(slices.Clip(l.args), "")
-	l.label, m.Prices = priceLabel(args[0]), append(m.Prices, Price{args[0], Amount(args[1]), Amount(args[2]), Amount(args[3])})
-	return nil
-}
 
 func (m *Meter) validate(algorithm *algorithms.Algorithm) error {
 	if m == nil {

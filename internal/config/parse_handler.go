@@ -122,8 +122,10 @@ func (p handlerParser) costs(into **Costs) func(*line) error {
 
 func (p handlerParser) parseCostRule(l *line) (rule CostRule, err error) {
 	l.joinUnits()
-	switch named := strings.HasPrefix(l.name, "@"); {
-	case len(l.block) > 0 || len(l.args) == 0 || len(l.args) > 2 || named && len(l.args) == 2:
+	named := strings.HasPrefix(l.name, "@")
+	fitsGrammar := len(l.block) == 0 && (len(l.args) == 1 || len(l.args) == 2 && !named)
+	switch {
+	case !fitsGrammar:
 		return rule, errors.New(`write "[<METHOD>] <path> <n>" or "@name <n>"`)
 	case named:
 		d := l.dispenser()

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/caddysluice/caddy-sluice/internal/key"
@@ -140,4 +141,32 @@ func parseRoleLimit(l *line) (limit RoleLimit, err error) {
 		limit.Burst, err = parseLimit(l.args[1])
 	}
 	return limit, err
+}
+
+func (z *Zone) parseMeter(l *line) error {
+	if len(l.args) == 0 {
+		return errors.New(meterUsage)
+	}
+	z.Meter = &Meter{Type: strings.ToLower(l.args[0])}
+	switch {
+	case len(l.args) == 2 && z.Meter.Unit() == Points:
+		z.Meter.Header = l.args[1]
+	case len(l.args) > 1:
+		return errors.New(meterUsage)
+	}
+	return l.parseBlock(meterOptions(z.Meter), "price")
+}
+
+func meterOptions(m *Meter) options {
+	return options{"reserve": single(&m.Reserve, "<n>", parseLimit), "price": m.parsePrice}
+}
+
+func (m *Meter) parsePrice(l *line) error {
+	if err := l.expect(3, 4, "<model pattern> <input> <output> [<cached input>]"); err != nil {
+		return err
+	}
+	args := append(slices.Clip(l.args), "") // the last is optional
+	l.label = priceLabel(args[0])
+	m.Prices = append(m.Prices, Price{args[0], Amount(args[1]), Amount(args[2]), Amount(args[3])})
+	return nil
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -46,12 +47,7 @@ func (s Source) CostIsImported(zone string) bool {
 	if owner.find("cost") == owner {
 		owner = s.root
 	}
-	for _, token := range owner.find("cost").tokens {
-		if isImported(token) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(owner.find("cost").tokens, isImported)
 }
 
 // isImported compares errors, which are the only place where a token shows its imports.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -56,20 +55,10 @@ const millionths = 1_000_000
 
 var (
 	moneyText = regexp.MustCompile(`^\d{1,20}(\.\d{1,6}0*)?$`)
-	unitWord  = regexp.MustCompile(`(?i)^([kmgt]i?b|b|ms|s|m|h)$`)
 	// meteredText is what only a meter's unit could read.
 	meteredText = regexp.MustCompile(`(?i)^\d+(\.\d\d|(\.\d+)? ?([kmgt]i?b|m?s))$`)
 	mayBeBits   = regexp.MustCompile(`[KMGT]i?b$`)
 )
-
-// joinUnits makes one argument of "10 GB".
-func (l *line) joinUnits() {
-	for i := len(l.args) - 1; i > 0; i-- {
-		if unitWord.MatchString(l.args[i]) {
-			l.args = slices.Replace(l.args, i-1, i+1, l.args[i-1]+l.args[i])
-		}
-	}
-}
 
 // Parse takes plain digits in any unit.
 func (u Unit) Parse(amount Amount) (int64, error) {

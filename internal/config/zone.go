@@ -130,8 +130,15 @@ func (z *Zone) validate() error {
 	}
 	_, eventsErr := z.EventsSource()
 	_, calendarErr := z.Calendar()
-	return cmp.Or(z.checkOptionsOf(algorithm), Within("meter", z.Meter.validate(algorithm)), z.checkRanges(), Within("events", eventsErr), calendarErr,
-		Within("role", z.Role.validate(algorithm, z.Meter.Unit())), z.Cost.validate(z.Meter.Unit()))
+	return cmp.Or(
+		z.checkOptionsOf(algorithm),
+		Within("meter", z.Meter.validate(algorithm)),
+		z.checkRanges(),
+		Within("events", eventsErr),
+		calendarErr,
+		Within("role", z.Role.validate(algorithm, z.Meter.Unit())),
+		z.Cost.validate(z.Meter.Unit()),
+	)
 }
 
 // checkOptionsOf finds what the algorithm cannot use, and what it cannot do without.
