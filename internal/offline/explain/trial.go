@@ -109,8 +109,8 @@ func (t *trial) RoutedWithout(lack sandbox.Lack) {
 
 func (t *trial) NotJudged(use *sandbox.Zone, lack sandbox.Lack) {
 	reason := fmt.Sprintf("not judged: it needs %s, which is not known here", lack.Input)
-	if lack.Input.Kind == sandbox.Placeholder {
-		reason += "; give it with --set " + lack.Input.Name + "=<value>"
+	if lack.Kind == sandbox.Placeholder {
+		reason += "; give it with --set " + lack.Name + "=<value>"
 	}
 	t.passOver(use, reason)
 }

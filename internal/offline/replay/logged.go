@@ -36,11 +36,12 @@ type logged struct {
 
 // copy keeps the memory of its own lists.
 func (l *logged) copy(other *logged) {
-	headers, responseHeaders, fields := l.Headers[:0], l.ResponseHeaders[:0], l.Fields[:0]
+	l.Headers = append(l.Headers[:0], other.Headers...)
+	l.ResponseHeaders = append(l.ResponseHeaders[:0], other.ResponseHeaders...)
+	l.Fields = append(l.Fields[:0], other.Fields...)
+	own := l.Texts
 	*l = *other
-	l.Headers = append(headers, other.Headers...)
-	l.ResponseHeaders = append(responseHeaders, other.ResponseHeaders...)
-	l.Fields = append(fields, other.Fields...)
+	l.Headers, l.ResponseHeaders, l.Fields = own.Headers, own.ResponseHeaders, own.Fields
 }
 
 func (l *logged) has(parts accesslog.Parts) bool { return l.line.Has&parts != 0 }
