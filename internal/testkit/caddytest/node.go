@@ -97,12 +97,12 @@ func (n *Node) CPUTime() time.Duration {
 		n.t.Fatal(err)
 	}
 	// The 14th and 15th fields are in hundredths of a second.
-	var user, system time.Duration
+	var user, system int64
 	fields := strings.Fields(string(stat))
 	if _, err := fmt.Sscan(fields[13]+" "+fields[14], &user, &system); err != nil {
 		n.t.Fatal(err)
 	}
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
 
 // Signal sends the node one that does not end it, such as SIGSTOP.
