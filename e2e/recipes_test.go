@@ -245,13 +245,10 @@ func TestVaultwardenRecipeAgainstSpellings(t *testing.T) {
 	for _, user := range []string{
 		"UserName=kim@example.com", "%75sername=kim@example.com", "username[]=kim@example.com", "username.=kim@example.com",
 		"[username=kim@example.com", "username=+KIM@example.com%C2%85", "username=%E2%84%AAim@example.com",
-		"username=kim@example.com&username=other", ".username=kim@example.com", "username.x=kim@example.com&username=other",
+		"username=kim@example.com&username=other", ".username=kim@example.com", "[username]=kim@example.com", "username[x]=kim@example.com", "username[=kim@example.com", "username.x=kim@example.com&username=other",
 	} {
 		attempt(user, "192.0.2.1").is(429)
 		attempt(user, "192.0.2.2").is(200)
-	}
-	for _, name := range []string{"[username]", "username[x]", "username["} {
-		attempt(name+"=kim@example.com", "192.0.2.1").is(400).has("Seen-Ip:")
 	}
 	for _, path := range []string{"/identity/connect/token/", "//identity//connect/token", "/identity/connect/%74oken"} {
 		s.expect(postForm(path, "username=kim@example.com", from("192.0.2.1")), 429)

@@ -54,7 +54,7 @@ func (s *search) inCookie(pair string) error {
 
 func (s *search) matchesCookie(name string) (bool, error) {
 	name, _ = unescape(name, ' ')
-	return s.field.matches(name)
+	return s.matches(name)
 }
 
 func (s *search) addCookie(value string) error {

@@ -16,16 +16,18 @@ import (
 
 // A Field is a name to look for.
 type Field struct {
-	name     string
 	segments []string // outermost first
 	// flat is the name as PHP writes it, if it has several segments.
 	flat  string
 	ascii bool
+	// takesRest is set if a name that goes on, as in "email.x", is the field too. So it is to
+	// Rocket, while to other backends it is another field, whose value many clients may share.
+	takesRest bool
 }
 
 // Named returns the field that a query parameter or cookie is called.
 func Named(name string) *Field {
-	f := &Field{name: name, segments: strings.FieldsFunc(name, isSeparator), ascii: isASCII(name)}
+	f := &Field{segments: strings.FieldsFunc(name, isSeparator), ascii: isASCII(name)}
 	if len(f.segments) == 0 || strings.HasPrefix(name, ".") {
 		f.segments = []string{name}
 	}
@@ -35,9 +37,10 @@ func Named(name string) *Field {
 	return f
 }
 
-// OfBody returns a field of the body, with dots for nesting. Its errors are
-// about the config, and name the fix.
+// OfBody returns a field of the body, with dots for nesting, and perhaps a final ".*".
+// Its errors are about the config, and name the fix.
 func OfBody(name string) (*Field, error) {
+	name, takesRest := strings.CutSuffix(name, ".*")
 	switch segments := strings.Split(name, "."); {
 	case name == "":
 		return nil, errors.New("body field has no name; write one, as in {body.email}")
@@ -48,7 +51,9 @@ func OfBody(name string) (*Field, error) {
 	case len(segments) > maxDepth:
 		return nil, fmt.Errorf("body field %q is nested too deeply; use at most %d segments", name, maxDepth)
 	}
-	return Named(name), nil
+	f := Named(name)
+	f.takesRest = takesRest
+	return f, nil
 }
 
 func isSeparator(r rune) bool { return r == '.' || r == '[' || r == ']' }

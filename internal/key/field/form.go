@@ -45,13 +45,9 @@ func (s *search) inForm(form string, inURL bool) error {
 		return errManyFields
 	}
 	p := pairReader{search: s, inURL: inURL, isUTF8: utf8.ValidString(form)}
-	s.hasUsualName = false
 	for pair := range strings.SplitSeq(form, "&") {
 		if err := p.read(pair); err != nil {
 			return err
-		}
-		if rest, named := strings.CutPrefix(pair, s.field.name); named && strings.HasPrefix(rest, "=") {
-			s.hasUsualName = true
 		}
 		if !strings.Contains(pair, ";") {
 			continue

@@ -49,7 +49,6 @@ func (s *search) inMultipart(body, contentType string) error {
 		return errFraming
 	}
 
-	s.hasUsualName = false
 	for _, section := range sections[1:last] {
 		header, content, found := strings.Cut(section, crlf+crlf)
 		content, ended := strings.CutSuffix(content, crlf)
@@ -79,7 +78,6 @@ func (s *search) inPart(p *partHeader, content string) error {
 	if found, err := s.matches(name); !found {
 		return err
 	}
-	s.hasUsualName = s.hasUsualName || p.name == s.field.name && !p.nameInCapitals
 	if p.transferEncoded {
 		return errTransfer
 	}

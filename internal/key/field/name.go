@@ -28,23 +28,6 @@ func (f *Field) matches(name string) (bool, error) {
 	return false, nil
 }
 
-// goesOnAfter reports whether a name is the field's, a dot and more.
-func (f *Field) goesOnAfter(name string) bool {
-	if !strings.Contains(name, ".") || !f.starts(name) {
-		return false
-	}
-	for end, dots := 1, 0; end < len(name) && dots < len(f.segments); end++ {
-		if name[end] != '.' {
-			continue
-		}
-		if found, _ := f.matches(name[:end]); found {
-			return true
-		}
-		dots++
-	}
-	return false
-}
-
 // Backends drop space around a name, Rack brackets before it, Spring a "!", and Rocket a dot.
 func trimLead(name string) string {
 	return strings.TrimLeftFunc(name, func(r rune) bool { return isBlank(r) || r == '[' || r == ']' || r == '!' || r == '.' })
@@ -68,19 +51,19 @@ func (f *Field) starts(name string) bool {
 
 func (f *Field) matchesAsItIs(name string) (bool, error) {
 	if rest, ok := cutName(name, f.segments[0]); ok {
-		if found, err := leadsTo(rest, f.segments[1:]); found || err != nil {
+		if found, err := f.leadsTo(rest, f.segments[1:]); found || err != nil {
 			return found, err
 		}
 	}
 	if rest, ok := cutName(name, f.flat); ok && f.flat != "" && !strings.HasPrefix(rest, "]") {
-		return leadsTo(rest, nil)
+		return f.leadsTo(rest, nil)
 	}
 	return false, nil
 }
 
 // leadsTo reports whether the rest of a name, such as "[0][email]", spells the
 // wanted segments. It looks through arrays.
-func leadsTo(rest string, wanted []string) (bool, error) {
+func (f *Field) leadsTo(rest string, wanted []string) (bool, error) {
 	if rest == "" || !isSeparator(rune(rest[0])) && rest[0] != 0 {
 		return rest == "" && len(wanted) == 0, nil
 	}
@@ -91,6 +74,8 @@ func leadsTo(rest string, wanted []string) (bool, error) {
 		inBrackets := rest[0] == '['
 		segment, after, plain := cutSegment(rest)
 		switch {
+		case len(wanted) == 0 && f.takesRest:
+			return true, nil
 		case !plain && len(wanted) > 0 && !mayName(rest, wanted[0]):
 			return false, nil
 		case !plain:

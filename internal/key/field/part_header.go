@@ -13,8 +13,6 @@ const maxPartHeader = 4 << 10
 type partHeader struct {
 	text, name, contentType string
 	transferEncoded         bool
-	// nameInCapitals is set if the parameter is not "name", the only spelling that Rust's multer finds.
-	nameInCapitals bool
 }
 
 func readPartHeader(header string) (p partHeader, err error) {
@@ -71,7 +69,7 @@ func (p *partHeader) readDisposition(value string) (plain bool) {
 			if p.name != "" || text == "" || strings.ContainsAny(before, `:\`) || strings.Contains(text, `\`) || strings.Contains(text, "=?") {
 				return false
 			}
-			p.name, p.nameInCapitals = text, key != "name"
+			p.name = text
 		case strings.HasPrefix(strings.ToLower(key), "name"):
 			return false
 		}

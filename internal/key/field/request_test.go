@@ -44,7 +44,11 @@ func part(header, content string) string {
 func inBody(r *http.Request, name string) ([]string, error) {
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	return Named(name).InBody(r, body)
+	f, err := OfBody(name)
+	if err != nil {
+		return nil, err
+	}
+	return f.InBody(r, body)
 }
 
 func wantValues(t *testing.T, r *http.Request, name string, want ...string) {

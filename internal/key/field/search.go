@@ -34,16 +34,9 @@ type search struct {
 	values      []string
 	unicodeSize int
 	typedParts  int
-	// hasUsualName is set once the form that is being read has given the field under its own name.
-	hasUsualName bool
 }
 
-// matches takes a name in a form. Rocket reads "email.x" as "email", unless it has had that already.
-func (s *search) matches(name string) (bool, error) {
-	name = s.decodeName(name)
-	found, err := s.field.matches(name)
-	return found || err == nil && !s.hasUsualName && s.field.goesOnAfter(name), err
-}
+func (s *search) matches(name string) (bool, error) { return s.field.matches(s.decodeName(name)) }
 
 // decodeName skips the work for a field that is ASCII, and so the same in every charset.
 func (s *search) decodeName(name string) string {
