@@ -44,10 +44,14 @@ func (a *App) serverOf(ctx caddy.Context) (*server, error) {
 	}
 
 	tree := audit.ReadTree(httpServer)
+	responder := &respond.Responder{
+		Server: httpServer, Metered: &a.metered,
+		HasErrorRoutes: tree.HasErrorRoutes, DeferredHeaders: tree.DeferredHeaders, ErrorHeaders: tree.ErrorHeaders,
+	}
 	a.servers[httpServer] = &server{
 		Server:          httpServer,
 		clientIPs:       newClientIPFinder(httpServer, ctx.Logger()),
-		responder:       &respond.Responder{Server: httpServer, HasErrorRoutes: tree.HasErrorRoutes, DeferredHeaders: tree.DeferredHeaders, Metered: &a.metered},
+		responder:       responder,
 		expectMeters:    sync.OnceFunc(func() { httpServer.RegisterConnContext(cutoff.WithConn) }),
 		provisionedTree: sync.OnceValue(func() *audit.Tree { return audit.ReadTree(httpServer) }),
 	}

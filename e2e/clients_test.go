@@ -134,10 +134,13 @@ func TestARefusedCallCountsAsA429(t *testing.T) {
 func TestClientsAreToldNotToRetryALongWait(t *testing.T) {
 	t.Parallel()
 	s := start(t, config("", "rate_limit /minute minute 1 1m\nrate_limit /longer longer 1 60001ms\nvars role small\n"+
+		"rate_limit /jittered {\njitter 1\nzone jittered {\nkey static\nevents 1\nwindow 1m\n}\n}\n"+
 		limited("costly", "key static", "events 9", "window 1s", "cost 5", "role {vars.role} {", "small 1", "}")+
 		limited("keyed", "key {body.email}", "events 1", "window 1h")+"handle_errors {\nrespond sorry\n}"), stillClock)
 	s.send(get("/minute")).is(200).has("X-Should-Retry:")
 	s.send(get("/minute")).is(429).has("X-Should-Retry:")
+	s.expect(get("/jittered"), 200)
+	s.send(get("/jittered")).is(429).has("X-Should-Retry:")
 	s.send(get("/longer")).is(200)
 	s.send(get("/longer")).is(429).has("X-Should-Retry: false", "Retry-After: 61")
 	s.send(get("/costly")).is(429).has("X-Should-Retry: false", "Retry-After:")
@@ -184,15 +187,17 @@ func TestAnAllowedOriginSeesTheQuota(t *testing.T) {
 		}
 	})
 	for name, tt := range map[string]struct{ directives, path, passed, refused string }{
-		"no origin is allowed":   {limit, "/", "", ""},
-		"by a header directive":  {strings.Replace(cors, "%s", "", 1) + limit, "/", quota + "ETag", refusal + "ETag"},
-		"by a deferred one":      {strings.Replace(cors, "%s", "defer", 1) + limit, "/", quota + "ETag", refusal + "ETag"},
-		"by a default":           {"header ?Access-Control-Allow-Origin *\n" + limit, "/", quota, refusal},
-		"by an error route":      {limit + "handle_errors {\n" + strings.Replace(cors, "%s", "", 1) + "respond no\n}", "/", "", refusal + "ETag"},
-		"by the backend":         {limit, "/cors", "X-Id ratelimit-reset Ratelimit-Limit Ratelimit-Remaining Ratelimit-Policy Retry-After", ""},
-		"behind another handler": {"header Access-Control-Allow-Origin *\nrate_limit outer 9 1h\n" + limit, "/", quota, refusal},
-		"in draft 10":            {"header Access-Control-Allow-Origin *\nrate_limit {\nquota_headers draft10\nzone z {\nkey static\nevents 1\nwindow 1m\n}\n}", "/", "Ratelimit Ratelimit-Policy", "Ratelimit Ratelimit-Policy Retry-After"},
-		"in a hidden zone":       {"header Access-Control-Allow-Origin *\n" + zoneWith("key static\nevents 1\nwindow 1m\nhide_headers"), "/", "", "Retry-After"},
+		"no origin is allowed":  {limit, "/", "", ""},
+		"by a header directive": {strings.Replace(cors, "%s", "", 1) + limit, "/", quota + "ETag", refusal + "ETag"},
+		"by a deferred one":     {strings.Replace(cors, "%s", "defer", 1) + limit, "/", quota + "ETag", refusal + "ETag"},
+		"by a default":          {"header ?Access-Control-Allow-Origin *\n" + limit, "/", quota, refusal},
+		"by an error route":     {limit + "handle_errors {\n" + strings.Replace(cors, "%s", "", 1) + "respond no\n}", "/", "", refusal + "ETag"},
+		"deferred, beside an error route for another status": {strings.Replace(cors, "%s", "-Server", 1) + limit + "handle_errors 404 {\nrespond no\n}", "/", quota + "ETag", refusal + "ETag"},
+		"not by an error route":                              {limit + "handle_errors {\nrespond no\n}", "/", "", ""},
+		"by the backend":                                     {limit, "/cors", "X-Id ratelimit-reset Ratelimit-Limit Ratelimit-Remaining Ratelimit-Policy Retry-After", ""},
+		"behind another handler":                             {"header Access-Control-Allow-Origin *\nrate_limit outer 9 1h\n" + limit, "/", quota, refusal},
+		"in draft 10":                                        {"header Access-Control-Allow-Origin *\nrate_limit {\nquota_headers draft10\nzone z {\nkey static\nevents 1\nwindow 1m\n}\n}", "/", "Ratelimit Ratelimit-Policy", "Ratelimit Ratelimit-Policy Retry-After"},
+		"in a hidden zone":                                   {"header Access-Control-Allow-Origin *\n" + zoneWith("key static\nevents 1\nwindow 1m\nhide_headers"), "/", "", "Retry-After"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, config("", tt.directives+"\nreverse_proxy {$APP}"), app, stillClock)

@@ -25,6 +25,7 @@ func (a auditor) checkReach() error {
 			`give the matcher to rate_limit itself ("match" in its JSON), and take rate_limit out of that route`)
 	}
 	a.checkGuard()
+	a.checkCORS()
 	return nil
 }
 

@@ -27,6 +27,8 @@ type Tree struct {
 	HasErrorRoutes bool
 	// DeferredHeaders are those that a header directive sets as the response goes out.
 	DeferredHeaders []string
+	// ErrorHeaders are those that one sets in an error route.
+	ErrorHeaders []string
 
 	server                        *caddyhttp.Server
 	limits                        []placedLimit
@@ -139,7 +141,7 @@ func (t *Tree) addHandler(handler caddyhttp.MiddlewareHandler, step routecheck.S
 		for _, response := range h.HandleResponse {
 			t.onResponse(response, func() { t.addRoutes(response.Routes, onResponse) })
 		}
-		step.Responds = responds(h)
+		step.Responds, step.AllowsOrigin = responds(h), allowsOrigin(h.Headers)
 		_, step.TurnsAway = ForwardAuthRoutes(h)
 		if !step.TurnsAway {
 			step.Backend = routecheck.ProxyTo + string(caddyconfig.JSON(h.Upstreams, nil))
@@ -174,7 +176,8 @@ func (t *Tree) describe(handler caddyhttp.MiddlewareHandler, step *routecheck.St
 		if h.Request != nil {
 			step.Overwrites = slices.AppendSeq(slices.Clone(h.Request.Delete), maps.Keys(h.Request.Set))
 		}
-		t.addDeferredHeaders(h.Response)
+		t.addResponseHeaders(h.Response)
+		step.AllowsOrigin = allowsOrigin(h)
 	case *maphandler.Handler:
 		for _, destination := range h.Destinations {
 			step.Defines = append(step.Defines, strings.Trim(destination, "{}"))
@@ -192,19 +195,5 @@ func (t *Tree) describe(handler caddyhttp.MiddlewareHandler, step *routecheck.St
 	default:
 		step.Plugin = IsPlugin(handler)
 		t.hasPlugins = t.hasPlugins || step.Plugin
-	}
-}
-
-func (t *Tree) addDeferredHeaders(ops *headers.RespHeaderOps) {
-	if ops == nil || ops.HeaderOps == nil {
-		return
-	}
-	if !ops.Deferred && ops.Require == nil {
-		return
-	}
-	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(ops.Set)), maps.Keys(ops.Add)) {
-		if canonical := http.CanonicalHeaderKey(name); !slices.Contains(t.DeferredHeaders, canonical) {
-			t.DeferredHeaders = append(t.DeferredHeaders, canonical)
-		}
 	}
 }

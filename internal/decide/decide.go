@@ -9,6 +9,7 @@ import (
 	"github.com/caddysluice/caddy-sluice/algorithms"
 	"github.com/caddysluice/caddy-sluice/internal/limiter"
 	"github.com/caddysluice/caddy-sluice/internal/policy"
+	"github.com/caddysluice/caddy-sluice/store"
 )
 
 // Request reserves a demand, and returns when the request may go on or has been turned
@@ -92,18 +93,19 @@ func (o *Outcome) findRefusal() Refusal {
 	blocker := o.Blocker()
 	switch {
 	case blocker == nil:
-		return Refusal{o.answerOf(o.Failure()), o.jittered(algorithms.Second)}
+		return o.refusalBy(o.Failure(), algorithms.Second)
 	case blocker.Verdict == algorithms.TooCostly:
-		return Refusal{Answer: o.answerOf(blocker)}
+		return o.refusalBy(blocker, 0)
 	}
 	wait := max(blocker.RetryAfter(), 1)
 	// An earlier handler may have let this request spend the last of its quota.
 	for _, earlier := range o.Trail.outcomes {
 		wait = max(wait, earlier.NextWait())
 	}
-	return Refusal{o.answerOf(blocker), o.jittered(wait)}
+	return o.refusalBy(blocker, wait)
 }
 
-func (o *Outcome) jittered(wait algorithms.Micros) algorithms.Micros {
-	return wait + algorithms.Micros(float64(wait)*o.Demand.Policy.Options.Jitter*rand.Float64())
+func (o *Outcome) refusalBy(result *store.Result, wait algorithms.Micros) Refusal {
+	jitter := algorithms.Micros(float64(wait) * o.Demand.Policy.Options.Jitter * rand.Float64())
+	return Refusal{Answer: o.answerOf(result), RetryAfter: wait + jitter, Jitter: jitter}
 }

@@ -47,8 +47,8 @@ type Answer struct {
 // A Refusal is the answer that turned a request away. If its result has an Err, no store could decide.
 type Refusal struct {
 	Answer
-	// RetryAfter is 0 if no wait would help.
-	RetryAfter algorithms.Micros
+	// RetryAfter is 0 if no wait would help. Jitter is the part of it that is not needed.
+	RetryAfter, Jitter algorithms.Micros
 }
 
 // Answers yields them all. Those of one zone come in a row.

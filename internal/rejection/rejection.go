@@ -17,8 +17,8 @@ type Error struct {
 	Status     int    `json:"-"`
 	Code       string `json:"error"`
 	RetryAfter int64  `json:"retryAfter,omitempty"`
-	// Wait is RetryAfter before it was rounded up, if it was.
-	Wait time.Duration `json:"-"`
+	// Wait is RetryAfter before it was rounded up, if it was. Jitter is the part of it that is not needed.
+	Wait, Jitter time.Duration `json:"-"`
 	// Message names the cause. It never quotes the client's text.
 	Message string `json:"message,omitempty"`
 	// Zone is the one that refused, unless it is hidden.
@@ -56,5 +56,5 @@ func (e *Error) wait() time.Duration { return cmp.Or(e.Wait, time.Duration(e.Ret
 
 // ForbidsRetry is true where a client would retry by itself, and should fail at once instead.
 func (e *Error) ForbidsRetry() bool {
-	return e.wait() > longestRetry || e.wait() == 0 && e.Status == http.StatusTooManyRequests
+	return e.wait()-e.Jitter > longestRetry || e.wait() == 0 && e.Status == http.StatusTooManyRequests
 }

@@ -43,5 +43,5 @@ func (w *writer) mayAllowOriginLater() bool {
 
 // maySetLater reports whether a header directive that runs after us could set a header.
 func (w *writer) maySetLater(name string) bool {
-	return w.failed && w.responder.HasErrorRoutes || slices.Contains(w.responder.DeferredHeaders, name)
+	return w.failed && slices.Contains(w.responder.ErrorHeaders, name) || slices.Contains(w.responder.DeferredHeaders, name)
 }

@@ -67,13 +67,13 @@ func asJSON[T *rejection.Error | llmBody](body T, header http.Header) string {
 }
 
 // goesToErrorRoutes is false where Caddy would lose something: the status, if an error
-// route is what fails, or the message, if no error route answers.
+// route is what fails, or, if no error route answers, the message or a deferred CORS header.
 func (rs *Responder) goesToErrorRoutes(r *http.Request, answer *rejection.Error) bool {
 	inErrorRoute := r.Context().Value(caddyhttp.ErrorCtxKey) != nil
 	switch routes := rs.Server.Errors; {
 	case !rs.HasErrorRoutes || inErrorRoute:
 		return false
-	case answer.Message == "":
+	case answer.Message == "" && !slices.Contains(rs.DeferredHeaders, allowOriginHeader):
 		return true
 	case routes == nil:
 		return true // the error routes are a subroute's, which only JSON can have

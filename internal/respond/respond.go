@@ -21,8 +21,9 @@ type Responder struct {
 	Server *caddyhttp.Server
 	// HasErrorRoutes is set if the server has any, also inside a subroute.
 	HasErrorRoutes bool
-	// DeferredHeaders are those that a header directive sets after our answer.
-	DeferredHeaders []string
+	// DeferredHeaders are those that a header directive sets after our answer, and ErrorHeaders
+	// those that one sets in an error route.
+	DeferredHeaders, ErrorHeaders []string
 	// Metered has the requests whose meters are running.
 	Metered *cutoff.List
 }
@@ -56,7 +57,10 @@ func (rs *Responder) sendUsage(w *writer) {
 }
 
 func rejectionFor(refusal *decide.Refusal) *rejection.Error {
-	answer := &rejection.Error{Status: http.StatusTooManyRequests, Code: "rate_limited", RetryAfter: refusal.RetryAfter.Seconds(), Wait: refusal.RetryAfter.Duration()}
+	answer := &rejection.Error{
+		Status: http.StatusTooManyRequests, Code: "rate_limited",
+		RetryAfter: refusal.RetryAfter.Seconds(), Wait: refusal.RetryAfter.Duration(), Jitter: refusal.Jitter.Duration(),
+	}
 	if !refusal.Zone.Options.HideHeaders {
 		answer.Zone = refusal.Zone.Name
 	}

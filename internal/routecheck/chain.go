@@ -32,6 +32,8 @@ type Step struct {
 	Strips string
 	// TurnsAway is set if it answers a wrong password itself.
 	TurnsAway bool
+	// AllowsOrigin is set if it gives the response a header for CORS.
+	AllowsOrigin bool
 	// Zones are those that it limits.
 	Zones []string
 	// Plugin is set if it is not Caddy's own, and so may supply any placeholder.
