@@ -325,6 +325,7 @@ func TestRequestsStillWaitDuringTheShutdownDelay(t *testing.T) {
 	s.Signal(syscall.SIGTERM)
 	s.AwaitLog("shutdown scheduled")
 	s.expect(get("/slow"), 200, 200, 429)
+	s.command([]string{"status"}, 1, "is shutting down")
 	s.Kill()
 }
 

@@ -64,9 +64,12 @@ func route[T any](find Finder, method, name string, answer func(*Node, *http.Req
 			return apiError(http.StatusMethodNotAllowed, "use %s", method)
 		}
 		node, err := find()
-		if errors.Is(err, caddy.ErrNotConfigured) {
+		switch {
+		case err != nil && caddy.Exiting():
+			return apiError(http.StatusServiceUnavailable, "this node is shutting down: ask another")
+		case errors.Is(err, caddy.ErrNotConfigured):
 			return apiError(http.StatusNotFound, "the running config has no rate limit")
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		report, err := answer(node, r)

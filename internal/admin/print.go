@@ -46,7 +46,8 @@ func printStore(w io.Writer, report storeReport) {
 	if d := report.Decisions; d != nil {
 		spared := d["lease"] + d["repeat"]
 		all := spared + d["redis"] + d["fallback"]
-		fmt.Fprintf(w, "decided without Redis: %d%% (%d of %d); leases held: %d\n", 100*spared/max(1, all), spared, all, report.Leases)
+		fmt.Fprintf(w, "decided without Redis: %d%% (%d of %d), and %d more in an outage; leases held: %d\n",
+			100*spared/max(1, all), spared, all, d["fallback"], report.Leases)
 	}
 }
 
