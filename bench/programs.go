@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"log"
@@ -52,6 +53,10 @@ func (p *programs) versions() string {
 	} {
 		if program.path != "" {
 			output, _ := exec.Command(program.path, program.flag).CombinedOutput() // wrk -v exits with 1
+			// Caddy names the version that go.mod requires, and after an arrow the one that replaces it.
+			if _, replacement, found := bytes.Cut(output, []byte("=>")); found {
+				output = replacement
+			}
 			versions = append(versions, program.name+" "+string(versionNumber.Find(output)))
 		}
 	}
