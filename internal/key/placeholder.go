@@ -28,7 +28,7 @@ type Placeholder struct {
 	// mostValues caps what read may return.
 	mostValues int
 
-	neverEmpty, isAddress, readsBody, folds bool
+	neverEmpty, isAddress, readsBody bool
 }
 
 func newPlaceholder(name string) (*Placeholder, error) {
@@ -47,17 +47,17 @@ func newPlaceholder(name string) (*Placeholder, error) {
 			return nil, err
 		}
 		p.read = func(r *Reader) ([]string, error) { return r.bodyField(path, f) }
-		p.typed, p.readsBody, p.folds = field.TypedAccount, true, true
+		p.typed, p.readsBody = field.TypedAccount, true
 	} else if header, ok := strings.CutPrefix(name, HeaderPrefix); ok {
 		p.readHeader(http.CanonicalHeaderKey(header))
 	} else if cookie, ok := strings.CutPrefix(name, CookiePrefix); ok {
 		f := field.Named(cookie)
 		p.read = func(r *Reader) ([]string, error) { return f.InCookies(r.Header) }
-		p.typed, p.folds = field.TypedCookie, true
+		p.typed = field.TypedCookie
 	} else if parameter, ok := strings.CutPrefix(name, QueryPrefix); ok {
 		f := field.Named(parameter)
 		p.read = func(r *Reader) ([]string, error) { return f.InQuery(r.Request.Request) }
-		p.typed, p.folds = field.TypedParameter, true
+		p.typed = field.TypedParameter
 	} else if strings.HasPrefix(name, capturePrefix) {
 		p.read = func(r *Reader) ([]string, error) { return r.Readings().Captures(name), nil }
 		p.mostValues = maxKeys
@@ -83,7 +83,6 @@ func (p *Placeholder) readHeader(header string) {
 			values, _ := field.Credentials([]string{text})
 			return values
 		}
-		p.folds = true
 	default:
 		p.read = func(r *Reader) ([]string, error) { return r.Header[header], nil }
 	}
