@@ -2,7 +2,6 @@ package features
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -65,9 +64,7 @@ func BenchmarkAdmin(b *testing.B) {
 				r := must(http.NewRequest(http.MethodGet, node.URL, nil))
 				r.Header.Set("X-Forwarded-For", fmt.Sprint("198.18.", n/zones/250%4, ".", n/zones%250))
 				s.request(r, zones, n)
-				response := must(client.Do(r))
-				_, _ = io.Copy(io.Discard, response.Body)
-				_ = response.Body.Close()
+				statusOf(r)
 			})
 			var overrides []string
 			for i := range 100 * zones {

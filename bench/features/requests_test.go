@@ -114,6 +114,14 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// statusOf reads the whole answer, so that its connection is used again.
+func statusOf(r *http.Request) int {
+	response := must(client.Do(r))
+	defer response.Body.Close()
+	_, _ = io.Copy(io.Discard, response.Body)
+	return response.StatusCode
+}
+
 // caddyfile has the limits only if it has a store.
 func (s shape) caddyfile(size int, store string) string {
 	global, limit, site := "servers {\ntrusted_proxies static 127.0.0.1 10.0.0.0/8\ntrusted_proxies_strict\n}\n", "", ""
@@ -153,10 +161,8 @@ func BenchmarkRequest(b *testing.B) {
 				if r.Header.Set("X-Forwarded-For", fmt.Sprint("198.18.", n%4, ".", n/4%250)); s.request != nil {
 					s.request(r, size, n)
 				}
-				response := must(client.Do(r))
-				_, _ = io.Copy(io.Discard, response.Body)
-				if _ = response.Body.Close(); response.StatusCode != http.StatusOK && !strings.HasPrefix(s.name, "refusal") {
-					b.Error(response.Status)
+				if status := statusOf(r); status != http.StatusOK && !strings.HasPrefix(s.name, "refusal") {
+					b.Error(status)
 				}
 			})
 			return float64((node.CPUTime() - before).Microseconds()) / sent

@@ -146,10 +146,11 @@ func (b *Budget) RoleAmong(roles string) (best string, found bool) {
 		}
 		return listed
 	}
+	hasCommas := strings.Contains(roles, ",")
 	for item := range strings.SplitSeq(roles, ",") {
 		// An array comes as ["a","b"] from JSON, and as [a b] from Go.
 		bare := strings.Trim(item, ` []"`)
-		if consider(item) || consider(bare) || len(item) < len(roles) {
+		if consider(item) || consider(bare) || hasCommas {
 			continue
 		}
 		for word := range strings.FieldsSeq(bare) {
